@@ -1,0 +1,11 @@
+# PG=15|16|17|18 picks a server, and fetches it if it is missing. PG_CONFIG names one exactly.
+# FILTER=name narrows `test` to matching end-to-end tests. ARGS go to the benchmark.
+export PG PG_CONFIG DESTDIR FILTER
+
+.PHONY: build install package test soak lint demo shell bench
+
+build install package test soak lint demo shell:
+	@scripts/run $@
+
+bench:
+	@scripts/run $@ $(ARGS)

@@ -1,0 +1,79 @@
+//! A private certificate authority, and the good and bad certificates that it issues.
+
+use std::sync::LazyLock;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
+};
+
+type Authority = CertifiedIssuer<'static, KeyPair>;
+
+static TRUSTED: LazyLock<Authority> = LazyLock::new(|| authority("Test root", None));
+
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Certificate {
+    #[default]
+    Valid,
+    /// Issued by an intermediate, which the server presents too.
+    Chained,
+    MissingIntermediate,
+    Expired,
+    WrongName,
+    Untrusted,
+}
+
+/// A certificate chain and its key.
+pub struct Identity {
+    pub chain_pem: String,
+    pub key_pem: String,
+}
+
+/// The root to name in `webhooks.ca_file`. It is the same throughout a process.
+pub fn ca_pem() -> String {
+    TRUSTED.pem()
+}
+
+impl Certificate {
+    /// Issues a certificate of this kind for host names or addresses.
+    pub fn issue(self, names: &[&str]) -> Identity {
+        let names = match self {
+            Self::WrongName => &["someone-else.example.com"],
+            _ => names,
+        };
+        let names: Vec<_> = names.iter().map(|&name| name.to_owned()).collect();
+        let mut params = CertificateParams::new(names).expect("valid names");
+        if let Self::Expired = self {
+            params.not_after = date_time_ymd(2020, 1, 1);
+        }
+        let other_issuer = match self {
+            Self::Chained | Self::MissingIntermediate => {
+                Some(authority("Test intermediate", Some(&TRUSTED)))
+            }
+            Self::Untrusted => Some(authority("Unknown root", None)),
+            _ => None,
+        };
+        let issuer = other_issuer.as_ref().unwrap_or(&TRUSTED);
+        let key = new_key();
+        let mut chain_pem = params.signed_by(&key, issuer).expect("a leaf").pem();
+        if let Self::Chained = self {
+            chain_pem += &issuer.pem();
+        }
+        let key_pem = key.serialize_pem();
+        Identity { chain_pem, key_pem }
+    }
+}
+
+fn authority(name: &str, parent: Option<&Authority>) -> Authority {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let authority = match parent {
+        Some(parent) => Authority::signed_by(params, new_key(), parent),
+        None => Authority::self_signed(params, new_key()),
+    };
+    authority.expect("an authority")
+}
+
+fn new_key() -> KeyPair {
+    KeyPair::generate().expect("a key")
+}

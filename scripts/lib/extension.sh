@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Builds and installs the extension. Each function's first argument is a server's pg_config.
+
+extension_version() {
+    sed -n "s/^default_version = '\(.*\)'/\1/p" webhooks.control
+}
+
+# Each major has its own directory, so that switching never rebuilds the Postgres bindings.
+build_directory() {
+    echo "target/pg$(postgres_major "$1")"
+}
+
+# Usage: cargo_extension PG_CONFIG SUBCOMMAND [ARGUMENT...]
+cargo_extension() {
+    PGRX_PG_CONFIG_PATH=$1 cargo "$2" -p webhooks --target-dir "$(build_directory "$1")" \
+        --no-default-features --features "pg$(postgres_major "$1")" "${@:3}"
+}
+
+# Usage: build_extension PG_CONFIG dev|release
+build_extension() {
+    cargo_extension "$1" build --profile "$2"
+}
+
+# Usage: install_extension PG_CONFIG dev|release DESTDIR
+install_extension() {
+    local library extension_dir upgrade
+    library=$(build_directory "$1")/${2/dev/debug}/libwebhooks.so
+    extension_dir=$3$("$1" --sharedir)/extension
+    install -D -m 755 "$library" "$3$("$1" --pkglibdir)/webhooks.so"
+    install -D -m 644 webhooks.control "$extension_dir/webhooks.control"
+    install_script | install -m 644 /dev/stdin "$extension_dir/webhooks--$(extension_version).sql"
+    for upgrade in sql/upgrade/webhooks--*.sql; do
+        [[ ! -e $upgrade ]] || install -m 644 "$upgrade" "$extension_dir"
+    done
+}
+
+install_script() {
+    # The order of the files must not depend on the user's locale.
+    local LC_ALL=C part
+    for part in sql/install/*.sql; do
+        [[ ! -e $part ]] || cat "$part"
+    done
+}

@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# Finds the Postgres to build against, or gets one. A server is named by its pg_config.
+
+# shellcheck disable=SC2154 # setup.sh sets `tools`.
+
+postgres_major() {
+    "$1" --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/'
+}
+
+has_server_and_headers() {
+    have "$1" && [[ -x $("$1" --bindir 2>/dev/null)/postgres &&
+        -e $("$1" --includedir-server 2>/dev/null)/postgres.h ]]
+}
+
+find_postgres() {
+    if [[ -n ${PG_CONFIG:-} ]]; then
+        command -v "$PG_CONFIG" || fail "PG_CONFIG=$PG_CONFIG is not a program"
+    elif [[ -n ${PG:-} ]]; then
+        find_postgres_major "$PG"
+    elif has_server_and_headers pg_config; then
+        echo "$(pg_config --bindir)/pg_config"
+    else
+        install_debian_postgres
+    fi
+}
+
+find_postgres_major() {
+    local debian=/usr/lib/postgresql/$1/bin/pg_config fetched=$tools/postgresql-$1
+    [[ $1 == 1[5-8] ]] || fail "PG=$1 is not supported; choose 15, 16, 17 or 18"
+    if has_server_and_headers "$debian"; then
+        echo "$debian"
+    elif [[ ! -e $fetched/.complete && $1 == "$(debian_major)" ]]; then
+        install_debian_postgres
+    else
+        need_conda "$fetched" "postgresql=$1"
+        # conda-forge's headers expect this file, which glibc no longer has.
+        local shim=$fetched/include/server/xlocale.h
+        [[ -e $shim ]] || echo '#include <locale.h>' >"$shim"
+        echo "$fetched/bin/pg_config"
+    fi
+}
+
+debian_major() {
+    apt-cache depends postgresql 2>/dev/null | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p'
+}
+
+install_debian_postgres() {
+    local major no_cluster=/etc/postgresql-common/createcluster.d/webhooks-setup.conf
+    say "Postgres or its headers are missing; installing Debian's, without a cluster"
+    refresh_apt
+    major=$(debian_major)
+    echo 'create_main_cluster = false' | as_root install -D -m 644 /dev/stdin "$no_cluster"
+    (
+        trap 'as_root rm "$no_cluster"' EXIT
+        need_apt "postgresql-$major" "postgresql-server-dev-$major"
+    )
+    echo "/usr/lib/postgresql/$major/bin/pg_config"
+}

@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# A temporary directory with a private copy of Postgres and the extension, so that nothing is
+# installed into the system's. The harness (pgrx-tests/src/sandbox.rs) reads the variables set here.
+
+# shellcheck disable=SC2154 # setup.sh sets `tools`.
+
+readonly newest_major=18
+
+# Usage: open_sandbox PG_CONFIG dev|release
+open_sandbox() {
+    # Not under TMPDIR: socket paths must be short, and an unprivileged user must reach them.
+    WEBHOOKS_SANDBOX=$(mktemp -d /tmp/webhooks.XXXXXX)
+    trap close_sandbox EXIT
+    chmod 755 "$WEBHOOKS_SANDBOX"
+    umask 022
+    if [[ -d $tools/bin ]]; then
+        cp -R "$tools/bin" "$WEBHOOKS_SANDBOX/bin"
+        PATH=$WEBHOOKS_SANDBOX/bin:$PATH
+    fi
+    WEBHOOKS_PG_BIN=$(stage_server "$1" "$2")
+    export WEBHOOKS_SANDBOX WEBHOOKS_PG_BIN
+}
+
+# The harness stops its own servers; this catches those of a run that was interrupted.
+close_sandbox() {
+    local pid_file pid
+    trap '' INT TERM
+    for pid_file in "$WEBHOOKS_SANDBOX"/*/*/postmaster.pid; do
+        pid=$(head -n 1 "$pid_file" 2>/dev/null) || continue
+        # A stale file may name a number that another process has taken since.
+        [[ $(readlink "/proc/$pid/exe") == "$WEBHOOKS_SANDBOX"/* ]] || continue
+        kill -QUIT "$pid" || continue
+        timeout 10 tail --pid="$pid" -s 0.05 -f /dev/null || true
+    done
+    rm -rf "$WEBHOOKS_SANDBOX"
+}
+
+# Postgres finds its files relative to its binary, so a copy that keeps the layout works anywhere.
+# Prints the copy's bin directory.
+stage_server() {
+    local root bin
+    root=$WEBHOOKS_SANDBOX/pg$(postgres_major "$1")
+    bin=$("$1" --bindir)
+    build_extension "$1" "$2"
+    mkdir "$root"
+    printf '%s\n' "$bin" "$("$1" --pkglibdir)" "$("$1" --sharedir)" |
+        tar --create --absolute-names --exclude=bitcode --exclude='*.a' --files-from=- |
+        tar --extract --directory="$root" --no-same-owner --transform='s|^/||S'
+    chmod -R a+rX "$root"
+    install_extension "$1" "$2" "$root"
+    echo "$root$bin"
+}
+
+# Stages the server that the pg_upgrade test moves to.
+stage_upgrade_target() {
+    export WEBHOOKS_UPGRADE_PG_BIN=$WEBHOOKS_PG_BIN
+    if (($(postgres_major "$1") == newest_major)); then
+        return
+    elif have micromamba || has_server_and_headers "/usr/lib/postgresql/$newest_major/bin/pg_config"; then
+        local newest
+        newest=$(find_postgres_major "$newest_major")
+        WEBHOOKS_UPGRADE_PG_BIN=$(stage_server "$newest" dev)
+    else
+        say "Without micromamba there is no Postgres $newest_major; pg_upgrade is tested within one major"
+    fi
+}
+
+run_e2e() {
+    local -a e2e=(cargo test -p webhooks-e2e --test e2e)
+    # Cargo can download nothing once it is isolated.
+    "${e2e[@]}" --no-run
+    scripts/isolate "${e2e[@]}" --offline -- "$@"
+}
