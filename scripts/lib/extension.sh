@@ -21,16 +21,17 @@ build_extension() {
     cargo_extension "$1" build --profile "$2"
 }
 
-# Usage: install_extension PG_CONFIG dev|release DESTDIR
+# Usage: install_extension PG_CONFIG dev|release DESTDIR [as_root]
 install_extension() {
-    local library extension_dir upgrade
+    local library extension_dir upgrade install=("${@:4}" install -D)
     library=$(build_directory "$1")/${2/dev/debug}/libwebhooks.so
     extension_dir=$3$("$1" --sharedir)/extension
-    install -D -m 755 "$library" "$3$("$1" --pkglibdir)/webhooks.so"
-    install -D -m 644 webhooks.control "$extension_dir/webhooks.control"
-    install_script | install -m 644 /dev/stdin "$extension_dir/webhooks--$(extension_version).sql"
+    "${install[@]}" -m 755 "$library" "$3$("$1" --pkglibdir)/webhooks.so"
+    "${install[@]}" -m 644 webhooks.control "$extension_dir/webhooks.control"
+    install_script |
+        "${install[@]}" -m 644 /dev/stdin "$extension_dir/webhooks--$(extension_version).sql"
     for upgrade in sql/upgrade/webhooks--*.sql; do
-        [[ ! -e $upgrade ]] || install -m 644 "$upgrade" "$extension_dir"
+        [[ ! -e $upgrade ]] || "${install[@]}" -m 644 "$upgrade" "$extension_dir"
     done
 }
 

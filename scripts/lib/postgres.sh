@@ -19,8 +19,10 @@ find_postgres() {
         find_postgres_major "$PG"
     elif has_server_and_headers pg_config; then
         echo "$(pg_config --bindir)/pg_config"
+    elif have pg_config && [[ -x $(pg_config --bindir 2>/dev/null)/postgres ]]; then
+        install_debian_postgres "$(postgres_major pg_config)"
     else
-        install_debian_postgres
+        install_debian_postgres "$(debian_major)"
     fi
 }
 
@@ -30,7 +32,7 @@ find_postgres_major() {
     if has_server_and_headers "$debian"; then
         echo "$debian"
     elif [[ ! -e $fetched/.complete && $1 == "$(debian_major)" ]]; then
-        install_debian_postgres
+        install_debian_postgres "$1"
     else
         need_conda "$fetched" "postgresql=$1"
         # conda-forge's headers expect this file, which glibc no longer has.
@@ -41,14 +43,13 @@ find_postgres_major() {
 }
 
 debian_major() {
+    apt-cache show postgresql >/dev/null 2>&1 || refresh_apt
     apt-cache depends postgresql 2>/dev/null | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p'
 }
 
 install_debian_postgres() {
-    local major no_cluster=/etc/postgresql-common/createcluster.d/webhooks-setup.conf
-    say "Postgres or its headers are missing; installing Debian's, without a cluster"
-    refresh_apt
-    major=$(debian_major)
+    local major=$1 no_cluster=/etc/postgresql-common/createcluster.d/webhooks-setup.conf
+    say "Postgres $major or its headers are missing; installing Debian's, without a cluster"
     echo 'create_main_cluster = false' | as_root install -D -m 644 /dev/stdin "$no_cluster"
     (
         trap 'as_root rm "$no_cluster"' EXIT
