@@ -6,6 +6,8 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
 };
 
+use crate::sandbox;
+
 type Authority = CertifiedIssuer<'static, KeyPair>;
 
 static TRUSTED: LazyLock<Authority> = LazyLock::new(|| authority("Test root", None));
@@ -31,6 +33,16 @@ pub struct Identity {
 /// The root to name in `webhooks.ca_file`. It is the same throughout a process.
 pub fn ca_pem() -> String {
     TRUSTED.pem()
+}
+
+/// The path of a file that holds `ca_pem`, and that servers can read.
+pub fn ca_file() -> &'static str {
+    static PATH: LazyLock<String> = LazyLock::new(|| {
+        let path = sandbox::root().join(format!("ca-{}.pem", std::process::id()));
+        sandbox::write_private(&path, ca_pem());
+        path.display().to_string()
+    });
+    &PATH
 }
 
 impl Certificate {

@@ -1,7 +1,6 @@
 //! The usual start of a test: a cluster with the extension, a secret, and a receiver it trusts.
 
 use std::fs;
-use std::sync::LazyLock;
 
 use crate::wait::{PATIENCE, poll};
 use crate::{Cluster, ClusterBuilder, Db, Receiver, certificates, quote, sandbox};
@@ -18,15 +17,11 @@ pub struct Fixture {
 impl ClusterBuilder {
     /// Trusts the test CA, and lets `internal` endpoints reach any port of localhost.
     pub fn trusting_receivers(self) -> Self {
-        static CA_FILE: LazyLock<String> = LazyLock::new(|| {
-            let path = sandbox::root().join(format!("ca-{}.pem", std::process::id()));
-            sandbox::write_private(&path, certificates::ca_pem());
-            path.display().to_string()
-        });
-        self.setting("webhooks.ca_file", &CA_FILE).setting(
-            "webhooks.allowed_origins",
-            "https://localhost:*, http://localhost:*",
-        )
+        self.setting("webhooks.ca_file", certificates::ca_file())
+            .setting(
+                "webhooks.allowed_origins",
+                "https://localhost:*, http://localhost:*",
+            )
     }
 }
 
@@ -50,6 +45,27 @@ impl Db {
             "SELECT secret FROM webhooks.create_endpoint(
                 {url}, id => {id}, internal => true{comma}{options})"
         ))
+    }
+
+    /// Creates an ordinary endpoint, as a tenant would.
+    #[track_caller]
+    pub fn create_public_endpoint(&self, id: &str, url: &str) {
+        let (id, url) = (quote(id), quote(url));
+        self.execute(&format!(
+            "SELECT webhooks.create_endpoint({url}, id => {id})"
+        ));
+    }
+
+    /// Returns the new delivery's id.
+    #[track_caller]
+    pub fn replay(&self, delivery: &str) -> String {
+        self.value(&format!("SELECT webhooks.replay({})", quote(delivery)))
+    }
+
+    /// Returns how many deliveries became due.
+    #[track_caller]
+    pub fn retry_now(&self, delivery: &str) -> i64 {
+        self.int(&format!("SELECT webhooks.retry_now({})", quote(delivery)))
     }
 
     /// Returns the event's id.
@@ -116,6 +132,23 @@ impl Fixture {
             builder = builder.setting(name, value);
         }
         Self::on(builder.start())
+    }
+
+    /// With one endpoint, which sends to the receiver's path `/<id>`.
+    #[track_caller]
+    pub fn with_endpoint(id: &str) -> Self {
+        let fixture = Self::new();
+        fixture.endpoint(id);
+        fixture
+    }
+
+    /// Emits an `order.paid`, and waits until a delivery of it meets a condition on
+    /// `webhooks.deliveries`. Returns the event's id and the delivery's.
+    #[track_caller]
+    pub fn emit_and_wait(&self, condition: &str) -> (String, String) {
+        let event = self.db.emit("order.paid", r#"{"order": 42}"#);
+        let delivery = self.db.wait_for_delivery(&event, condition);
+        (event, delivery)
     }
 
     /// On a cluster built with `trusting_receivers`.

@@ -102,6 +102,13 @@ impl Receiver {
         });
     }
 
+    /// Answers nothing until the returned gate is opened.
+    pub fn hold_replies(&self, path: &str, reply: Reply) -> Gate {
+        let gate = Gate::default();
+        self.reply(path, reply.after(&gate));
+        gate
+    }
+
     /// Drops every connection, as a server does with idle ones.
     pub fn close_connections(&self) {
         self.server.close_connections();

@@ -1,0 +1,71 @@
+//! Connections are kept, reused and shared fairly.
+
+use std::time::Duration;
+
+use webhooks_e2e::{Cluster, Fixture, Receiver, Reply};
+
+#[test]
+fn a_receiver_that_closes_idle_connections_costs_no_attempt() {
+    let fx = Fixture::with_endpoint("crm");
+    for _ in 0..5 {
+        fx.emit_and_wait("state = 'success' AND attempts = 1");
+        fx.receiver.close_connections();
+    }
+    assert_eq!(fx.receiver.request_count(), 5);
+}
+
+#[test]
+fn a_receiver_that_closes_after_every_answer_costs_no_attempt() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.receiver.reply("/crm", Reply::ok().then_close());
+    fx.db.emit_many("order.paid", 200);
+    fx.db.wait_for(
+        "SELECT success, count(*) FROM webhooks.attempts GROUP BY 1",
+        "t|200",
+    );
+    assert_eq!(fx.receiver.request_count(), 200);
+}
+
+#[test]
+fn ten_thousand_deliveries_at_concurrency_32_take_about_32_connections() {
+    let fx = Fixture::new();
+    fx.endpoint_with("crm", "max_concurrency => 32");
+    fx.receiver
+        .reply("/crm", Reply::ok().delay(Duration::from_millis(5)));
+    fx.db.emit_many("order.paid", 10_000);
+    fx.receiver.wait_for(10_000);
+    fx.db.wait_until_drained();
+
+    assert_eq!(fx.receiver.request_count(), 10_000);
+    let (peak, connections) = (fx.receiver.peak_in_flight(), fx.receiver.connection_count());
+    assert!((16..=32).contains(&peak), "{peak} in flight");
+    assert!(connections <= 40, "{connections} connections");
+}
+
+#[test]
+fn one_endpoints_backlog_does_not_keep_another_waiting() {
+    let fx = Fixture::with_settings(&[("webhooks.max_concurrency", "8")]);
+    fx.endpoint_with("bulk", "events => '{report.row}'");
+    fx.endpoint_with("crm", "events => '{order.paid}'");
+    fx.receiver
+        .reply("/bulk", Reply::ok().delay(Duration::from_millis(50)));
+    fx.db.emit_many("report.row", 5000);
+    fx.receiver.wait_for(50);
+
+    fx.emit_and_wait("state = 'success'");
+    let overtaken = 5000 - fx.receiver.requests_to("/bulk").len();
+    assert!(overtaken > 4000, "{overtaken}");
+}
+
+#[test]
+fn proxy_variables_in_the_servers_environment_are_ignored() {
+    let proxy = Receiver::plain_http();
+    let variables = ["https_proxy", "HTTPS_PROXY", "ALL_PROXY"];
+    let builder = (variables.iter()).fold(Cluster::builder(), |builder, name| {
+        builder.env(name, &proxy.url(""))
+    });
+    let fx = Fixture::on(builder.trusting_receivers().start());
+    fx.endpoint("crm");
+    fx.emit_and_wait("state = 'success'");
+    assert_eq!(proxy.connection_count(), 0);
+}

@@ -1,0 +1,48 @@
+//! The README's five statements, word for word.
+
+use webhooks_e2e::{Cluster, Db, Fixture, Host, Receiver, Reply, Scheme, certificates};
+
+fn run_the_five_statements(db: &Db, receiver: &Receiver) {
+    db.execute("CREATE EXTENSION webhooks");
+    let secret = db.value("SELECT webhooks.generate_secret()");
+    db.execute(
+        "SELECT * FROM webhooks.create_endpoint('https://hooks.example.com/in', id => 'crm')",
+    );
+    let event = db.value(r#"SELECT webhooks.emit('order.paid', '{"order": 42}')"#);
+    db.wait_for(
+        "SELECT event_id, state, attempts, http_status FROM webhooks.history('crm')",
+        &format!("{event}|success|1|200"),
+    );
+
+    let request = receiver.requests_to("/in").pop().unwrap();
+    assert_eq!(request.event_id(), event);
+    assert_eq!(request.header("Host"), Some("hooks.example.com"));
+    assert!(Scheme::DEFAULT.verifies(&request, &secret));
+}
+
+#[test]
+fn five_statements_deliver_from_any_database_with_only_the_preload_set() {
+    let receiver = Receiver::public(&Host::named("hooks.example.com"));
+    // The test CA stands in for a public one as the system's trust store.
+    let system_roots = certificates::ca_file();
+    let cluster = Cluster::builder()
+        .env("SSL_CERT_FILE", system_roots)
+        .start();
+
+    run_the_five_statements(&cluster.connect(), &receiver);
+    run_the_five_statements(&cluster.create_database("shop"), &receiver);
+    assert_eq!(receiver.request_count(), 2);
+}
+
+#[test]
+fn the_launcher_and_the_worker_show_in_pg_stat_activity() {
+    let fx = Fixture::new();
+    fx.endpoint("crm");
+    fx.receiver.reply("/crm", Reply::hang());
+    fx.db.emit("order.paid", "{}");
+    fx.receiver.wait_for(1);
+
+    let ours = "pg_stat_activity WHERE backend_type LIKE 'webhooks%'";
+    assert_eq!(fx.db.count(&format!("{ours} AND datname IS NULL")), 1);
+    assert_eq!(fx.db.count(&format!("{ours} AND datname = 'postgres'")), 1);
+}

@@ -1,0 +1,129 @@
+//! No answer can confuse the record, or cost the worker more than bounded time and memory.
+
+use std::fs;
+use std::io::Write;
+use std::time::Duration;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use webhooks_e2e::{Fixture, Reply};
+
+/// Delivers an event that gets this reply, in one successful attempt. Returns the excerpt.
+#[track_caller]
+fn excerpt_of(fx: &Fixture, reply: Reply) -> String {
+    let before = fx.receiver.request_count();
+    fx.receiver.reply("/crm", reply);
+    let (_, delivery) = fx.emit_and_wait("state = 'success' AND attempts = 1");
+    assert_eq!(fx.receiver.request_count(), before + 1);
+    let excerpt = fx.db.value(&format!(
+        "SELECT response_excerpt FROM webhooks.attempts WHERE delivery_id = '{delivery}'"
+    ));
+    assert!(excerpt.len() <= 1024, "{} bytes", excerpt.len());
+    excerpt
+}
+
+fn worker_peak_memory_kb(fx: &Fixture) -> u64 {
+    let pid = fx.db.value(
+        "SELECT pid FROM pg_stat_activity
+         WHERE backend_type LIKE 'webhooks%' AND datname = current_database()",
+    );
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    peak.unwrap().trim_end_matches("kB").trim().parse().unwrap()
+}
+
+#[test]
+fn bytes_that_are_not_text_leave_the_rest_of_the_excerpt_readable() {
+    let fx = Fixture::with_endpoint("crm");
+    for byte in [0x00, 0xFF] {
+        let excerpt = excerpt_of(
+            &fx,
+            Reply::ok().body([b"before", &[byte][..], b"after"].concat()),
+        );
+        assert!(
+            excerpt.starts_with("before") && excerpt.ends_with("after"),
+            "{excerpt:?}"
+        );
+    }
+    // Replacement characters are longer than the bytes that they stand for.
+    excerpt_of(&fx, Reply::ok().body([0xFF; 2000]));
+}
+
+#[test]
+fn a_character_cut_at_the_end_of_the_excerpt_is_left_out() {
+    let fx = Fixture::with_endpoint("crm");
+    for length in 1021..1024 {
+        let text = "x".repeat(length);
+        assert_eq!(excerpt_of(&fx, Reply::ok().body(format!("{text}🎉"))), text);
+    }
+}
+
+#[test]
+fn a_gzip_body_that_nobody_asked_for_is_recorded_without_control_characters() {
+    let fx = Fixture::with_endpoint("crm");
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(b"thanks").unwrap();
+    let reply = Reply::ok().header("Content-Encoding", "gzip");
+
+    let excerpt = excerpt_of(&fx, reply.body(gzip.finish().unwrap()));
+    assert!(
+        !excerpt.contains(|c: char| c.is_control() && !c.is_whitespace()),
+        "{excerpt:?}"
+    );
+    let asked_for = fx.receiver.requests()[0]
+        .header("Accept-Encoding")
+        .map(str::to_owned);
+    assert!(!asked_for.unwrap_or_default().contains("gzip"));
+}
+
+#[test]
+fn a_header_that_is_not_ascii_does_no_harm() {
+    let fx = Fixture::with_endpoint("crm");
+    let reply = Reply::ok()
+        .header("X-Name", "Zoë")
+        .header("Retry-After", b"\xE9\xFF");
+    assert_eq!(excerpt_of(&fx, reply.body("thanks")), "thanks");
+}
+
+#[test]
+fn a_success_whose_body_breaks_off_is_still_a_success() {
+    let fx = Fixture::with_endpoint("crm");
+    let cut_short = Reply::raw("HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\npartial");
+    assert_eq!(excerpt_of(&fx, cut_short), "partial");
+}
+
+#[test]
+fn a_huge_or_endless_body_is_a_quick_success_in_bounded_memory() {
+    let fx = Fixture::with_endpoint("crm");
+    // A request in flight keeps the same worker in place throughout.
+    fx.endpoint_with("anchor", "events => '{worker.stays}'");
+    fx.receiver.reply("/anchor", Reply::hang());
+    fx.db.emit("worker.stays", "{}");
+    fx.receiver.wait_for(2);
+    let before = worker_peak_memory_kb(&fx);
+
+    for reply in [
+        Reply::ok().body(vec![b'x'; 100 << 20]),
+        Reply::ok().endless_body(),
+    ] {
+        assert_eq!(excerpt_of(&fx, reply), "x".repeat(1024));
+    }
+    assert!(
+        fx.db
+            .int("SELECT max(duration_ms) FROM webhooks.attempts WHERE success")
+            < 10_000
+    );
+    let growth = worker_peak_memory_kb(&fx) - before;
+    assert!(growth < 20_000, "the worker grew by {growth} kB");
+}
+
+#[test]
+fn a_dripping_body_is_a_success_within_the_timeout() {
+    let fx = Fixture::new();
+    fx.db
+        .execute("SELECT webhooks.define_profile('impatient', timeout => '2 s')");
+    fx.endpoint_with("crm", "profile => 'impatient'");
+    let excerpt = excerpt_of(&fx, Reply::ok().dripping_body(Duration::from_millis(100)));
+    assert!(excerpt.starts_with('x'), "{excerpt:?}");
+    assert!(fx.db.int("SELECT duration_ms FROM webhooks.attempts") < 4000);
+}
