@@ -23,7 +23,7 @@ open_sandbox() {
 
 # The harness stops its own servers; this catches those of a run that was interrupted.
 close_sandbox() {
-    local pid_file pid
+    local pid_file pid clone
     trap '' INT TERM
     for pid_file in "$WEBHOOKS_SANDBOX"/*/*/postmaster.pid; do
         pid=$(head -n 1 "$pid_file" 2>/dev/null) || continue
@@ -32,23 +32,32 @@ close_sandbox() {
         kill -QUIT "$pid" || continue
         timeout 10 tail --pid="$pid" -s 0.05 -f /dev/null || true
     done
+    # micromamba keeps a list of its environments in the user's home.
+    for clone in "$WEBHOOKS_SANDBOX"/pg*/conda-meta; do
+        [[ ! -d $clone ]] || micromamba env remove --quiet --yes --prefix "${clone%/*}" >/dev/null || true
+    done
     rm -rf "$WEBHOOKS_SANDBOX"
 }
 
-# Postgres finds its files relative to its binary, so a copy that keeps the layout works anywhere.
-# Prints the copy's bin directory.
+# Usage: stage_server PG_CONFIG dev|release. Prints the copy's bin directory.
 stage_server() {
     local root bin
     root=$WEBHOOKS_SANDBOX/pg$(postgres_major "$1")
     bin=$("$1" --bindir)
     build_extension "$1" "$2"
-    mkdir "$root"
-    printf '%s\n' "$bin" "$("$1" --pkglibdir)" "$("$1" --sharedir)" |
-        tar --create --absolute-names --exclude=bitcode --exclude='*.a' --files-from=- |
-        tar --extract --directory="$root" --no-same-owner --transform='s|^/||S'
+    if [[ -d $bin/../conda-meta ]]; then
+        # conda writes the prefix into the binaries, and only conda can move them.
+        conda_create --prefix "$root" --always-copy --clone "${bin%/*}"
+        install_extension "$root/bin/pg_config" "$2" ""
+        echo "$root/bin"
+    else
+        # Postgres finds its files relative to its binary, so a copy only has to keep the layout.
+        mkdir "$root"
+        cp -R --parents "$bin" "$("$1" --pkglibdir)" "$("$1" --sharedir)" "$root"
+        install_extension "$1" "$2" "$root"
+        echo "$root$bin"
+    fi
     chmod -R a+rX "$root"
-    install_extension "$1" "$2" "$root"
-    echo "$root$bin"
 }
 
 # Stages the server that the pg_upgrade test moves to.

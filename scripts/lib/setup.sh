@@ -79,13 +79,17 @@ need_rust_component() {
     rustup component add "$1"
 }
 
+conda_create() {
+    micromamba create --quiet --yes --override-channels -c conda-forge "$@" >&2
+}
+
 # Usage: need_conda DIRECTORY PACKAGE
 need_conda() {
     [[ -e $1/.complete ]] && return
     have micromamba || fail "$2 comes from conda-forge; install micromamba to fetch it"
     say "Fetching $2 from conda-forge into target/tools"
     rm -rf "$1"
-    micromamba create --quiet --yes --prefix "$1" --override-channels -c conda-forge "$2" >&2
+    conda_create --prefix "$1" "$2"
     touch "$1/.complete"
 }
 
