@@ -1,1 +1,41 @@
+//! Signed, retried, recorded webhooks from Postgres. `docs/architecture.md` is the map.
+
+#![deny(unsafe_code)]
+
+#[allow(unsafe_code)]
+#[macro_use]
+mod postgres;
+
+mod api;
+mod capture;
+mod delivery;
+mod key;
+mod outbox;
+mod settings;
+mod worker;
+
 pgrx::pg_module_magic!();
+
+on_load!(init);
+
+fn init() {
+    settings::define();
+    postgres::invalidation::listen();
+    postgres::transaction::listen(postgres::transaction::Listener {
+        before_commit: || {
+            capture::before_commit()?;
+            outbox::wakeup::before_commit();
+            Ok(())
+        },
+        ended: |committed| {
+            capture::transaction_ended();
+            outbox::wakeup::transaction_ended(committed);
+        },
+        savepoint_rolled_back: capture::savepoint_rolled_back,
+    });
+    if postgres::process::is_preloading() {
+        worker::board::reserve();
+        worker::launcher::register();
+        postgres::transaction::after_commit_prepared(outbox::wakeup::prepared_transaction_committed);
+    }
+}

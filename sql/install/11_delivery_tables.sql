@@ -1,0 +1,102 @@
+
+-- Events and their deliveries. Rust inserts into event and queue by column position.
+--
+-- Every table has a primary key, or a publication of all tables would forbid our deletes.
+-- Vacuum may not truncate the busy ones, because that takes a lock which would block emit.
+
+CREATE SEQUENCE webhooks_internal.state_version;
+
+CREATE TABLE webhooks_internal.event (
+  created_at timestamptz NOT NULL,
+  state_version bigint,
+  id text COLLATE "C" PRIMARY KEY,
+  account text COLLATE "C" NOT NULL,
+  type text NOT NULL,
+  schema_version text NOT NULL,
+  subject text COLLATE "C",
+  idempotency_key text COLLATE "C",
+  labels jsonb,
+  data text NOT NULL
+) WITH (vacuum_truncate = off);
+CREATE INDEX event_by_subject ON webhooks_internal.event (subject) WHERE subject IS NOT NULL;
+
+DO $$
+BEGIN
+  IF EXISTS (SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)) THEN
+    ALTER TABLE webhooks_internal.event ALTER data SET COMPRESSION lz4;
+  END IF;
+END $$;
+
+CREATE TABLE webhooks_internal.idempotency (
+  account text COLLATE "C" NOT NULL,
+  key text COLLATE "C" NOT NULL,
+  event_id text COLLATE "C" NOT NULL,
+  PRIMARY KEY (account, key)
+) WITH (vacuum_truncate = off);
+
+-- Pending deliveries only. Whoever deletes a row writes its final state to history.
+CREATE TABLE webhooks_internal.queue (
+  created_at timestamptz NOT NULL,
+  -- Equals created_at until the first attempt.
+  due_at timestamptz NOT NULL,
+  -- A digest of the subject, for an ordered endpoint.
+  lane bigint,
+  endpoint integer NOT NULL,
+  revision integer NOT NULL,
+  epoch integer NOT NULL,
+  -- Of the event's data, so that the worker can budget its memory before reading it.
+  size integer NOT NULL,
+  attempts smallint NOT NULL,
+  envelope boolean NOT NULL,
+  id text COLLATE "C" PRIMARY KEY,
+  event_id text COLLATE "C" NOT NULL,
+  replay_of text COLLATE "C"
+) WITH (vacuum_truncate = off, autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_threshold = 1000);
+CREATE INDEX queue_by_due ON webhooks_internal.queue (endpoint, due_at);
+CREATE INDEX queue_by_event ON webhooks_internal.queue (event_id);
+CREATE INDEX queue_by_lane ON webhooks_internal.queue (endpoint, lane, created_at) WHERE lane IS NOT NULL;
+CREATE INDEX queue_retrying ON webhooks_internal.queue (endpoint, id) WHERE attempts > 0;
+CREATE UNIQUE INDEX queue_one_replay ON webhooks_internal.queue (replay_of) WHERE replay_of IS NOT NULL;
+
+CREATE TYPE webhooks_internal.final_state AS ENUM ('success', 'failed', 'dead');
+
+-- Finished deliveries, each with the attempt that ended it, so a first-try success is one row.
+CREATE TABLE webhooks_internal.history (
+  created_at timestamptz NOT NULL,
+  finished_at timestamptz NOT NULL,
+  -- Null if no attempt ended the delivery.
+  attempted_at timestamptz,
+  endpoint integer NOT NULL,
+  revision integer NOT NULL,
+  state webhooks_internal.final_state NOT NULL,
+  duration_ms integer,
+  http_status smallint,
+  attempts smallint NOT NULL,
+  livemode boolean NOT NULL,
+  envelope boolean NOT NULL,
+  id text COLLATE "C" PRIMARY KEY,
+  event_id text COLLATE "C" NOT NULL,
+  replay_of text COLLATE "C",
+  error text,
+  excerpt text
+) WITH (vacuum_truncate = off);
+CREATE INDEX history_by_event ON webhooks_internal.history (event_id);
+-- Serves every filter of history() and every keep time of retention.
+CREATE INDEX history_by_endpoint ON webhooks_internal.history (endpoint, state, livemode, id);
+
+-- The attempts that did not end their delivery.
+CREATE TABLE webhooks_internal.attempt (
+  attempted_at timestamptz NOT NULL,
+  duration_ms integer NOT NULL,
+  http_status smallint,
+  number smallint NOT NULL,
+  delivery_id text COLLATE "C" NOT NULL,
+  error text,
+  excerpt text,
+  PRIMARY KEY (delivery_id, number)
+) WITH (vacuum_truncate = off);
+
+-- The ranges of history_by_endpoint that an endpoint can have.
+CREATE VIEW webhooks_internal.history_class (rank, state, livemode) AS
+VALUES (1, 'success'::webhooks_internal.final_state, true), (2, 'failed', true), (3, 'dead', true),
+  (4, 'success', false), (5, 'failed', false);

@@ -1,0 +1,80 @@
+
+-- The state of this one server.
+
+-- Only the worker writes this, so it never waits for an application's transaction.
+CREATE TABLE webhooks_internal.endpoint_state (
+  endpoint integer PRIMARY KEY,
+  -- The next two count only while this equals endpoint.resumes.
+  resumes integer NOT NULL,
+  paused boolean NOT NULL DEFAULT false,
+  consecutive_failures bigint NOT NULL DEFAULT 0,
+  successes bigint NOT NULL DEFAULT 0,
+  failures bigint NOT NULL DEFAULT 0,
+  last_success_at timestamptz,
+  last_error text,
+  last_error_at timestamptz,
+  dead_announced_at timestamptz,
+  -- Counts for the five minutes from period_start, and for the five before them.
+  period_start timestamptz,
+  period_successes bigint[] NOT NULL DEFAULT '{0,0}',
+  period_failures bigint[] NOT NULL DEFAULT '{0,0}',
+  period_total_ms bigint[] NOT NULL DEFAULT '{0,0}',
+  period_max_ms bigint[] NOT NULL DEFAULT '{0,0}'
+) WITH (fillfactor = 50);
+
+CREATE TABLE webhooks_internal.notification (
+  created_at timestamptz NOT NULL,
+  endpoint integer NOT NULL,
+  kind text NOT NULL,
+  message text NOT NULL,
+  PRIMARY KEY (created_at, endpoint, kind)
+);
+
+-- The worker sends only while the marker, which is dumped, agrees with this row, which is not,
+-- and with the database's OID. So a restored dump or a template's copy comes up held, while
+-- failover and pg_upgrade carry on.
+CREATE TABLE webhooks_internal.marker (token uuid PRIMARY KEY);
+
+CREATE TABLE webhooks_internal.node (
+  only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+  token uuid,
+  database oid,
+  held boolean NOT NULL DEFAULT false,
+  key_exported boolean NOT NULL DEFAULT false
+);
+INSERT INTO webhooks_internal.node DEFAULT VALUES;
+
+-- Never dumped. Row security with no policy hides it from pg_read_all_data too.
+CREATE TABLE webhooks_internal.key (
+  only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+  key bytea NOT NULL
+);
+ALTER TABLE webhooks_internal.key ENABLE ROW LEVEL SECURITY;
+
+DO $$
+DECLARE
+  dumped oid;
+BEGIN
+  FOR dumped IN
+    SELECT oid FROM pg_class
+    WHERE relnamespace = 'webhooks_internal'::regnamespace AND relkind IN ('r', 'S') AND relname NOT IN ('builtin_profile', 'node', 'key')
+  LOOP
+    PERFORM pg_extension_config_dump(dumped, '');
+  END LOOP;
+END $$;
+
+CREATE VIEW webhooks_internal.node_status AS
+SELECT n.held, n.key_exported,
+  -- A database with no endpoint has nothing that a copy could send.
+  CASE WHEN n.database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND ARRAY[n.token] = ARRAY(SELECT token FROM webhooks_internal.marker)
+    THEN false ELSE EXISTS (SELECT FROM webhooks_internal.endpoint)
+  END AS is_copy
+FROM webhooks_internal.node n;
+
+CREATE VIEW webhooks_internal.endpoint_status AS
+SELECT e.*,
+  CASE WHEN e.deleted_at IS NOT NULL THEN 'deleted' WHEN NOT e.active THEN 'inactive' WHEN s.paused THEN 'paused' ELSE 'active' END AS state,
+  coalesce(s.consecutive_failures, 0) AS consecutive_failures
+FROM webhooks_internal.endpoint e
+LEFT JOIN webhooks_internal.endpoint_state s ON s.endpoint = e.key AND s.resumes = e.resumes;

@@ -1,0 +1,56 @@
+
+CREATE VIEW webhooks_internal.sealed_value AS
+SELECT sealed FROM webhooks_internal.secret
+UNION ALL
+SELECT unnest(header_values) FROM webhooks_internal.revision WHERE cardinality(header_values) > 0;
+
+-- pg_publication_tables would list every published table first.
+CREATE VIEW webhooks_internal.key_publication AS
+SELECT p.pubname::text AS name FROM pg_publication p
+WHERE p.puballtables
+  OR EXISTS (SELECT FROM pg_publication_namespace n WHERE n.pnpubid = p.oid AND n.pnnspid::regnamespace::text = 'webhooks_internal')
+  OR EXISTS (SELECT FROM pg_publication_rel r WHERE r.prpubid = p.oid AND r.prrelid = 'webhooks_internal.key'::regclass);
+
+CREATE FUNCTION webhooks_internal.guard_key_publication() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM webhooks_internal.warn(format('publication "%s" sends the key that seals webhook secrets to its subscribers', p.name),
+    'Move the key out of the database with "webhooks.key_file", or publish a list of tables that leaves out webhooks_internal.key.')
+  FROM webhooks_internal.key_publication p WHERE EXISTS (SELECT FROM webhooks_internal.key);
+END $$;
+
+CREATE EVENT TRIGGER webhooks_key_publication ON ddl_command_end WHEN TAG IN ('CREATE PUBLICATION', 'ALTER PUBLICATION')
+EXECUTE FUNCTION webhooks_internal.guard_key_publication();
+
+-- These two run with the caller's rights, so a grant alone gives nobody the key.
+CREATE FUNCTION webhooks.export_key() RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  key text := webhooks_internal.key_text();
+BEGIN
+  UPDATE webhooks_internal.node SET key_exported = true WHERE NOT key_exported;
+  RETURN key;
+END $$;
+COMMENT ON FUNCTION webhooks.export_key IS 'Returns the key that seals secrets, in the key file''s format. A restored dump needs it.';
+
+CREATE FUNCTION webhooks.import_key(key text, discard_unreadable boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+  PERFORM webhooks_internal.key_opens(key, '');
+  -- Nothing may be sealed under the old key between the check and the change.
+  LOCK webhooks_internal.secret, webhooks_internal.revision IN SHARE ROW EXCLUSIVE MODE;
+  IF discard_unreadable THEN
+    DELETE FROM webhooks_internal.secret s WHERE NOT webhooks_internal.key_opens(key, s.sealed);
+    UPDATE webhooks_internal.revision r SET header_names = '{}', header_values = '{}'
+    WHERE cardinality(r.header_values) > 0 AND NOT webhooks_internal.key_opens(key, r.header_values[1]);
+  END IF;
+  IF EXISTS (SELECT FROM webhooks_internal.sealed_value v WHERE NOT webhooks_internal.key_opens(key, v.sealed)) THEN
+    PERFORM webhooks_internal.fail('22023', 'key', 'the key is wrong: it does not open the stored webhook secrets',
+      hint => 'Give the key that webhooks.export_key() returned where the secrets were made.');
+  END IF;
+  PERFORM webhooks_internal.key_import(key);
+  UPDATE webhooks_internal.node SET key_exported = true WHERE NOT key_exported;
+END $$;
+COMMENT ON FUNCTION webhooks.import_key IS
+  'Checks a key against the stored secrets and makes it the one in use: in the key file if one is set, or else in the key table.';

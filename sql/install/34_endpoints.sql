@@ -1,0 +1,163 @@
+
+-- Returns the revision for these settings. Null arguments keep what the present revision has.
+CREATE FUNCTION webhooks_internal.revise(endpoint integer, present webhooks_internal.revision,
+  url text, internal boolean, profile webhooks_internal.profile, headers jsonb)
+RETURNS integer LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+  revised webhooks_internal.revision := present;
+  header record;
+  kept bytea;
+BEGIN
+  revised.profile := profile.name;
+  revised.internal := coalesce(internal, present.internal);
+  IF headers IS NULL THEN
+    PERFORM webhooks_internal.check_prefix(present.header_names, profile.header_prefix, 'profile');
+  ELSE
+    revised.header_names := '{}';
+    revised.header_values := '{}';
+  END IF;
+  FOR header IN SELECT * FROM jsonb_to_recordset(webhooks_internal.check_headers(headers, profile.header_prefix)) AS (name text, value text) LOOP
+    SELECT h.value INTO kept FROM unnest(present.header_names, present.header_values) AS h (name, value)
+    WHERE webhooks_internal.keyword(h.name) = webhooks_internal.keyword(header.name);
+    IF header.value IS NULL AND kept IS NULL THEN
+      PERFORM webhooks_internal.fail('22023', 'headers', format('invalid custom header "%s"', header.name),
+        'A new or renamed header needs a value.', 'Only a header that the endpoint already has can keep its value.');
+    END IF;
+    revised.header_names := revised.header_names || header.name;
+    revised.header_values := revised.header_values || coalesce(webhooks_internal.seal(header.value), kept);
+  END LOOP;
+  IF url IS NOT NULL OR revised.internal <> present.internal THEN
+    revised.url := webhooks_internal.check_url(coalesce(url, present.url), revised.internal);
+  END IF;
+  IF revised IS DISTINCT FROM present THEN
+    INSERT INTO webhooks_internal.revision AS r (endpoint, url, internal, profile, header_names, header_values)
+    VALUES (endpoint, revised.url, revised.internal, revised.profile, revised.header_names, revised.header_values)
+    RETURNING r.id INTO revised.id;
+  END IF;
+  RETURN revised.id;
+END $$;
+
+CREATE FUNCTION webhooks_internal.check_events(events text[]) RETURNS text[]
+LANGUAGE sql STRICT AS $$
+  SELECT webhooks_internal.check_rule('events', cardinality(events) BETWEEN 1 AND 1000,
+    'An endpoint subscribes to at least 1 and at most 1000 types or patterns. Give {*} for all.');
+  SELECT array_agg(pattern ORDER BY position) FROM (
+    SELECT DISTINCT ON (webhooks_internal.fold(pattern)) pattern, position
+    FROM unnest(events) WITH ORDINALITY AS given (text, position), webhooks_internal.check_pattern(text) pattern
+    ORDER BY webhooks_internal.fold(pattern), position
+  ) patterns;
+$$;
+
+CREATE FUNCTION webhooks_internal.check_options(description text, max_concurrency integer, rate_limit double precision) RETURNS void
+LANGUAGE sql AS $$
+  SELECT webhooks_internal.check_rule('description', length(description) <= 2000, 'It may have at most 2000 characters.'),
+    webhooks_internal.check_rule('max_concurrency', max_concurrency BETWEEN 1 AND 16384, 'It must be between 1 and 16384.'),
+    webhooks_internal.check_rule('rate_limit', rate_limit = 0 OR rate_limit BETWEEN 0.1 AND 1000000,
+      'It must be between 0.1 and 1000000 requests a second, or 0 for no limit.');
+  SELECT;
+$$;
+
+CREATE FUNCTION webhooks_internal.resubscribe(account text, endpoint integer, old_events text[], new_events text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+BEGIN
+  DELETE FROM webhooks_internal.subscription s
+  WHERE s.account = account AND s.pattern = ANY (ARRAY(SELECT webhooks_internal.fold(unnest(old_events)))) AND s.endpoint = endpoint;
+  INSERT INTO webhooks_internal.subscription SELECT account, webhooks_internal.fold(unnest(new_events)), endpoint;
+END $$;
+
+-- Declares this database the original. See the marker table.
+CREATE FUNCTION webhooks_internal.claim_database() RETURNS void
+LANGUAGE sql AS $$
+  UPDATE webhooks_internal.node SET token = gen_random_uuid(), database = (SELECT oid FROM pg_database WHERE datname = current_database());
+  DELETE FROM webhooks_internal.marker;
+  INSERT INTO webhooks_internal.marker SELECT token FROM webhooks_internal.node;
+$$;
+
+CREATE TYPE webhooks.new_endpoint AS (id text, secret text);
+COMMENT ON TYPE webhooks.new_endpoint IS 'What create_endpoint returns.';
+COMMENT ON COLUMN webhooks.new_endpoint.id IS 'The endpoint''s id.';
+COMMENT ON COLUMN webhooks.new_endpoint.secret IS 'Its own secret, shown only now. Null if the account''s secret signs for it, or if it already existed.';
+
+CREATE FUNCTION webhooks.create_endpoint(url text, events text[] DEFAULT '{*}', headers jsonb DEFAULT NULL, id text DEFAULT NULL,
+  account text DEFAULT 'default', profile text DEFAULT 'default', active boolean DEFAULT true, filter jsonb DEFAULT NULL,
+  description text DEFAULT NULL, secret text DEFAULT NULL, internal boolean DEFAULT false, max_concurrency integer DEFAULT 64,
+  rate_limit double precision DEFAULT NULL, ordered boolean DEFAULT false, if_not_exists boolean DEFAULT false)
+RETURNS webhooks.new_endpoint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+  chosen webhooks_internal.profile := webhooks_internal.find_profile(profile, 'profile');
+  has_own_secret boolean := chosen.secret_scope = 'endpoint';
+  key integer;
+  revision integer;
+BEGIN
+  PERFORM webhooks_internal.check_account(account), webhooks_internal.require(url, 'url'), webhooks_internal.require(active, 'active'),
+    webhooks_internal.check_options(description, max_concurrency, rate_limit);
+  events := webhooks_internal.check_events(webhooks_internal.require(events, 'events'));
+  filter := webhooks_internal.check_filter(coalesce(filter, '{}'), 'filter');
+  id := coalesce(webhooks_internal.trimmed(id), webhooks_internal.new_id('ep_'));
+  PERFORM webhooks_internal.check_rule('id', id ~ '^[^[:cntrl:]]{1,255}$', 'It must have 1 to 255 characters, and no control character.');
+  IF secret IS NOT NULL AND NOT has_own_secret THEN
+    PERFORM webhooks_internal.fail('22023', 'secret', format('endpoints of profile "%s" have no secret of their own', chosen.name),
+      hint => 'Import the account''s secret with webhooks.generate_secret(secret => ...), or choose a profile with endpoint scope.');
+  END IF;
+  IF NOT EXISTS (SELECT FROM webhooks_internal.endpoint e WHERE e.account = account AND e.id = id AND e.deleted_at IS NULL) THEN
+    key := nextval('webhooks_internal.endpoint_key_seq');
+    revision := webhooks_internal.revise(key, NULL, url, coalesce(internal, false), chosen, coalesce(headers, '{}'));
+    IF NOT EXISTS (SELECT FROM webhooks_internal.endpoint) THEN
+      PERFORM webhooks_internal.claim_database();
+    END IF;
+    INSERT INTO webhooks_internal.endpoint VALUES (key, account, id, revision, chosen.name, CASE WHEN has_own_secret THEN key ELSE 0 END,
+      events, filter, description, active, false, 0, 0, coalesce(ordered, false), coalesce(max_concurrency, 64), nullif(rate_limit, 0),
+      clock_timestamp(), clock_timestamp(), NULL)
+    ON CONFLICT DO NOTHING;
+    IF FOUND THEN
+      PERFORM webhooks_internal.resubscribe(account, key, '{}', events);
+      IF has_own_secret THEN
+        RETURN (id, webhooks_internal.store_secret(account, key, secret, chosen.scheme));
+      ELSIF NOT EXISTS (SELECT FROM webhooks_internal.secret s WHERE s.account = account AND s.owner = 0) THEN
+        PERFORM webhooks_internal.warn(format('account "%s" has no secret, so deliveries to endpoint "%s" will fail', account, id),
+          format('Run SELECT webhooks.generate_secret(%L).', account));
+      END IF;
+      RETURN (id, NULL::text);
+    END IF;
+    DELETE FROM webhooks_internal.revision r WHERE r.id = revision;
+  END IF;
+  IF if_not_exists IS NOT TRUE THEN
+    PERFORM webhooks_internal.fail('42710', 'id', format('endpoint "%s" already exists', id),
+      hint => 'Change it with webhooks.update_endpoint(), or pass if_not_exists => true.');
+  END IF;
+  RETURN (id, NULL::text);
+END $$;
+COMMENT ON FUNCTION webhooks.create_endpoint IS 'Adds a receiver, and returns its id and, with endpoint scope, its secret.';
+
+CREATE FUNCTION webhooks.update_endpoint(endpoint text, url text DEFAULT NULL, events text[] DEFAULT NULL, headers jsonb DEFAULT NULL,
+  profile text DEFAULT NULL, filter jsonb DEFAULT NULL, description text DEFAULT NULL, internal boolean DEFAULT NULL,
+  max_concurrency integer DEFAULT NULL, rate_limit double precision DEFAULT NULL, ordered boolean DEFAULT NULL, account text DEFAULT 'default')
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+  present webhooks_internal.endpoint_status := webhooks_internal.find_endpoint(account, endpoint, for_update => true);
+  chosen webhooks_internal.profile := webhooks_internal.find_profile(coalesce(profile, present.profile), 'profile');
+BEGIN
+  PERFORM webhooks_internal.check_options(description, max_concurrency, rate_limit),
+    webhooks_internal.check_rule('profile', (chosen.secret_scope = 'account') = (present.secret_owner = 0),
+      format('Profile "%s" has the secret scope "%s", and an endpoint''s secret scope cannot change.', chosen.name, chosen.secret_scope));
+  events := webhooks_internal.check_events(events);
+  UPDATE webhooks_internal.endpoint e SET
+    revision = (SELECT webhooks_internal.revise(present.key, r, url, internal, chosen, headers) FROM webhooks_internal.revision r WHERE r.id = present.revision),
+    profile = chosen.name,
+    events = coalesce(events, e.events),
+    filter = coalesce(webhooks_internal.check_filter(filter, 'filter'), e.filter),
+    description = nullif(coalesce(description, e.description), ''),
+    max_concurrency = coalesce(max_concurrency, e.max_concurrency),
+    rate_limit = nullif(coalesce(rate_limit, e.rate_limit), 0),
+    ordered = coalesce(ordered, e.ordered),
+    updated_at = clock_timestamp()
+  WHERE e.key = present.key;
+  IF events <> present.events THEN
+    PERFORM webhooks_internal.resubscribe(account, present.key, present.events, events);
+  END IF;
+END $$;
+COMMENT ON FUNCTION webhooks.update_endpoint IS 'Changes the settings that are given. Queued deliveries keep their URL, headers and profile.';

@@ -1,0 +1,31 @@
+
+CREATE TYPE webhooks.test_result AS (success boolean, event_id text, delivery_id text, http_status integer, duration_ms integer,
+  error text, response_excerpt text, reachable boolean, reachable_detail text);
+
+CREATE FUNCTION webhooks.test_endpoint(endpoint text, account text DEFAULT 'default')
+RETURNS webhooks.test_result LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+  target webhooks_internal.endpoint_status := webhooks_internal.find_endpoint(account, endpoint);
+  profile webhooks_internal.profile := webhooks_internal.find_profile(target.profile, 'endpoint');
+  obstacle text := webhooks_internal.routing_obstacle(target.events, target.filter);
+  event_id text := webhooks_internal.new_id('evt_test_');
+  delivery_id text := webhooks_internal.new_id('dlv_');
+  data text := format('{"message":%s}', to_json(profile.test_message));
+  sent record;
+BEGIN
+  PERFORM webhooks_internal.require_active(target, 'endpoint');
+  PERFORM webhooks_internal.fail('55000', NULL, 'this database is not sending webhooks', c.detail, c.hint)
+  FROM webhooks_internal.sending_checks() c WHERE NOT c.ok;
+  -- Written first, so that a transaction that cannot write sends nothing.
+  INSERT INTO webhooks_internal.event (created_at, id, account, type, schema_version, data)
+  VALUES (webhooks_internal.id_time(event_id), event_id, account, 'webhook.test', '1', data);
+  SELECT * INTO sent FROM jsonb_to_record(webhooks_internal.send_test(target.revision, profile.envelope, event_id, delivery_id, data))
+    AS (attempted boolean, duration_ms integer, http_status integer, error text, excerpt text);
+  INSERT INTO webhooks_internal.history VALUES (webhooks_internal.id_time(delivery_id), clock_timestamp(),
+    CASE WHEN sent.attempted THEN webhooks_internal.id_time(delivery_id) END, target.key, target.revision,
+    CASE WHEN sent.error IS NULL THEN 'success' ELSE 'failed' END::webhooks_internal.final_state, sent.duration_ms, sent.http_status,
+    sent.attempted::integer, false, profile.envelope, delivery_id, event_id, NULL, sent.error, sent.excerpt);
+  RETURN (sent.error IS NULL, event_id, delivery_id, sent.http_status, sent.duration_ms, sent.error, sent.excerpt, obstacle IS NULL, obstacle);
+END $$;
+COMMENT ON FUNCTION webhooks.test_endpoint IS 'Sends one signed test request now, from this session, and returns what happened.';

@@ -1,0 +1,85 @@
+
+-- Payloads, excerpts, emails and query strings are for admins. Monitors see null in their place.
+CREATE VIEW webhooks_internal.reader AS SELECT pg_has_role('webhooks_admin', 'USAGE') AS is_admin;
+
+CREATE VIEW webhooks_internal.shown_revision AS
+SELECT id, internal, header_names,
+  CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN url ELSE split_part(url, '?', 1) END AS url
+FROM webhooks_internal.revision;
+
+CREATE VIEW webhooks_internal.delivery AS
+SELECT id, event_id, endpoint, revision, envelope, replay_of, attempts, created_at, 'pending' AS state, true AS livemode, due_at,
+  NULL::timestamptz AS finished_at, NULL::timestamptz AS attempted_at, NULL::integer AS duration_ms, NULL::smallint AS http_status,
+  NULL::text AS error, NULL::text AS excerpt
+FROM webhooks_internal.queue
+UNION ALL
+SELECT id, event_id, endpoint, revision, envelope, replay_of, attempts, created_at, state::text, livemode, NULL,
+  finished_at, attempted_at, duration_ms, http_status, error, excerpt
+FROM webhooks_internal.history;
+
+CREATE VIEW webhooks.endpoints AS
+SELECT e.id, e.account, r.url, e.state, e.held, e.profile, e.events, e.filter, r.header_names, cardinality(r.header_names) AS header_count,
+  e.description, r.internal, e.max_concurrency, e.rate_limit, e.ordered, e.consecutive_failures, e.created_at, e.updated_at
+FROM webhooks_internal.endpoint_status e
+LEFT JOIN webhooks_internal.shown_revision r ON r.id = e.revision
+WHERE e.deleted_at IS NULL;
+
+CREATE VIEW webhooks.secrets AS
+SELECT needed.account, needed.endpoint, CASE WHEN s.sealed IS NULL THEN 'missing' ELSE 'ready' END AS state, s.updated_at,
+  CASE WHEN s.previous_until > clock_timestamp() THEN s.previous_until END AS overlap_until
+FROM (
+  SELECT account, secret_owner AS owner, CASE WHEN secret_owner <> 0 THEN id END AS endpoint FROM webhooks_internal.endpoint WHERE deleted_at IS NULL
+  UNION
+  SELECT account, 0, NULL FROM webhooks_internal.secret WHERE owner = 0
+) needed
+LEFT JOIN webhooks_internal.secret s USING (account, owner);
+
+CREATE VIEW webhooks.events AS
+SELECT id, account, type, subject, labels, created_at,
+  CASE WHEN (SELECT is_admin FROM webhooks_internal.reader)
+    THEN webhooks_internal.payload(id, type, schema_version, created_at, state_version, data)
+  END AS payload,
+  schema_version, state_version
+FROM webhooks_internal.event;
+
+-- The joins are outer ones, so that the planner drops those that a query does not use.
+CREATE VIEW webhooks.deliveries AS
+SELECT d.id, d.event_id, v.type AS event_type, e.account, e.id AS endpoint, r.url, d.livemode, d.state, d.attempts::integer,
+  coalesce(d.http_status, a.http_status)::integer AS http_status,
+  coalesce(d.duration_ms, a.duration_ms) AS duration_ms,
+  CASE WHEN d.attempts > 0 THEN d.due_at END AS next_retry_at,
+  coalesce(d.error, a.error) AS error,
+  CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN coalesce(d.excerpt, a.excerpt) END AS response_excerpt,
+  jsonb_object(r.header_names, array_fill('********'::text, ARRAY[cardinality(r.header_names)])) AS request_headers,
+  CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN webhooks_internal.subscriber_email(v.data) END AS subscriber_email,
+  d.replay_of,
+  d.livemode AND d.state <> 'pending' AND e.state = 'active'
+    AND (SELECT q.id FROM webhooks_internal.queue q WHERE q.replay_of = d.id) IS NULL AS replayable,
+  d.created_at, d.finished_at, v.subject
+FROM webhooks_internal.delivery d
+LEFT JOIN webhooks_internal.endpoint_status e ON e.key = d.endpoint
+LEFT JOIN webhooks_internal.shown_revision r ON r.id = d.revision
+LEFT JOIN webhooks_internal.event v ON v.id = d.event_id
+LEFT JOIN webhooks_internal.attempt a ON a.delivery_id = d.id AND a.number = d.attempts;
+
+CREATE VIEW webhooks.attempts AS
+SELECT a.delivery_id, a.event_id, e.account, e.id AS endpoint, a.number::integer AS attempt, a.attempted_at, a.error IS NULL AS success,
+  a.http_status::integer, a.duration_ms, a.error,
+  CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN a.excerpt END AS response_excerpt
+FROM (
+  SELECT a.delivery_id, d.event_id, d.endpoint, a.number, a.attempted_at, a.http_status, a.duration_ms, a.error, a.excerpt
+  FROM webhooks_internal.attempt a JOIN webhooks_internal.delivery d ON d.id = a.delivery_id
+  UNION ALL
+  SELECT id, event_id, endpoint, attempts, attempted_at, http_status, duration_ms, error, excerpt
+  FROM webhooks_internal.history WHERE attempted_at IS NOT NULL
+) a
+LEFT JOIN webhooks_internal.endpoint e ON e.key = a.endpoint;
+
+CREATE VIEW webhooks.notifications AS
+SELECT n.created_at, e.account, e.id AS endpoint, n.kind, n.message
+FROM webhooks_internal.notification n JOIN webhooks_internal.endpoint e ON e.key = n.endpoint;
+
+CREATE VIEW webhooks.event_types AS
+SELECT name AS type, description, schema_version, versioned, available, labels FROM webhooks_internal.event_type;
+
+CREATE VIEW webhooks.profiles AS SELECT * FROM webhooks_internal.profile;

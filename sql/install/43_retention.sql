@@ -1,0 +1,139 @@
+
+-- Retention works in steps that each take an index range forward from a position, and skips
+-- locked rows, so it never rescans what it has removed and never waits for anyone.
+
+CREATE FUNCTION webhooks_internal.keep_events() RETURNS interval
+LANGUAGE sql STABLE RETURN make_interval(secs => webhooks_internal.keep_events_seconds());
+
+-- Removes those of the events that no delivery needs.
+CREATE FUNCTION webhooks_internal.expire_events(ids text[]) RETURNS integer
+LANGUAGE plpgsql AS $$
+BEGIN
+  -- Whoever queues an old event locks it first. So once we hold the lock, a new snapshot shows every delivery.
+  FOR pass IN 1..2 LOOP
+    ids := ARRAY(SELECT id FROM unnest(ids) id
+      WHERE (SELECT true FROM webhooks_internal.delivery d WHERE d.event_id = id.id LIMIT 1) IS NULL);
+    EXIT WHEN pass = 2;
+    ids := ARRAY(SELECT v.id FROM webhooks_internal.event v WHERE v.id = ANY (ids) FOR UPDATE SKIP LOCKED);
+  END LOOP;
+  PERFORM webhooks_internal.delete_events(ids);
+  RETURN cardinality(ids);
+END $$;
+
+-- Takes finished deliveries onward from (endpoint, rank, after). endpoint is null once there are no more.
+CREATE FUNCTION webhooks_internal.expire_deliveries(INOUT endpoint integer, INOUT rank integer, INOUT after text,
+  older_than interval, max_rows integer, OUT removed integer)
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+  range record;
+  ids text[] := '{}';
+  event_ids text[];
+  events_below text := webhooks_internal.first_id('evt_', clock_timestamp() - coalesce(older_than, webhooks_internal.keep_events()));
+  resume_at integer;
+BEGIN
+  FOR range IN
+    SELECT e.key, c.rank, c.state, c.livemode, clock_timestamp() - coalesce(older_than,
+      CASE WHEN NOT c.livemode THEN p.keep_test WHEN c.state = 'success' THEN p.keep_success ELSE p.keep_failed END) AS cutoff
+    FROM (SELECT e.key, e.profile FROM webhooks_internal.endpoint e WHERE e.key >= endpoint ORDER BY e.key LIMIT 50) e
+    JOIN webhooks_internal.profile p ON p.name = e.profile
+    JOIN webhooks_internal.history_class c ON (e.key, c.rank) >= (endpoint, rank)
+    ORDER BY e.key, c.rank
+  LOOP
+    ids := ids || ARRAY(
+      SELECT h.id FROM webhooks_internal.history h
+      WHERE h.endpoint = range.key AND h.state = range.state AND h.livemode = range.livemode
+        AND (h.livemode, h.id) > (range.livemode, after) AND (h.livemode, h.id) < (range.livemode, webhooks_internal.first_id('dlv_', range.cutoff))
+        AND h.finished_at < range.cutoff
+      ORDER BY h.id LIMIT max_rows - cardinality(ids) FOR UPDATE SKIP LOCKED);
+    IF cardinality(ids) >= max_rows THEN
+      SELECT range.key, range.rank, ids[max_rows] INTO resume_at, rank, after;
+      EXIT;
+    END IF;
+    SELECT range.key + 1, 0, '' INTO resume_at, rank, after;
+  END LOOP;
+  endpoint := resume_at;
+  removed := cardinality(ids);
+  IF removed > 0 THEN
+    WITH gone AS (DELETE FROM webhooks_internal.history h WHERE h.id = ANY (ids) RETURNING h.id, h.event_id, h.livemode, h.attempts, h.attempted_at)
+    SELECT array_agg(gone.event_id) FILTER (WHERE gone.event_id < events_below OR NOT gone.livemode),
+      array_agg(gone.id) FILTER (WHERE gone.attempts > 1 OR gone.attempted_at IS NULL)
+    INTO event_ids, ids FROM gone;
+    DELETE FROM webhooks_internal.attempt a WHERE a.delivery_id = ANY (ids);
+    PERFORM webhooks_internal.expire_events(event_ids);
+  END IF;
+END $$;
+
+-- Takes old events onward from an id. One that a delivery still needs goes later, with that delivery.
+CREATE FUNCTION webhooks_internal.expire_loose_events(INOUT after text, older_than interval, max_rows integer, OUT removed integer, OUT is_done boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+  below text := webhooks_internal.first_id('evt_', clock_timestamp() - coalesce(older_than, webhooks_internal.keep_events()));
+  ids text[] := ARRAY(SELECT v.id FROM webhooks_internal.event v WHERE v.id > after AND v.id < below ORDER BY v.id LIMIT max_rows);
+BEGIN
+  removed := webhooks_internal.expire_events(ids);
+  after := coalesce(ids[cardinality(ids)], after);
+  is_done := cardinality(ids) < max_rows;
+END $$;
+
+CREATE FUNCTION webhooks_internal.expire_notifications(older_than interval) RETURNS void
+LANGUAGE sql AS $$
+  DELETE FROM webhooks_internal.notification WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM webhooks_internal.notification WHERE created_at < now() - coalesce(older_than, '90 days') LIMIT 10000 FOR UPDATE SKIP LOCKED))
+$$;
+
+-- One step for the worker. When it ends a pass, it gives the shortest time that anything is kept for.
+CREATE FUNCTION webhooks_internal.retention_step(INOUT place jsonb, max_rows integer, OUT shortest_keep_seconds double precision)
+LANGUAGE plpgsql AS $$
+DECLARE
+  step record;
+BEGIN
+  -- A copy is left as it was restored, since it may have been restored for its history.
+  IF (SELECT is_copy FROM webhooks_internal.node_status) THEN
+    shortest_keep_seconds := 86400;
+    RETURN;
+  END IF;
+  IF place -> 'endpoint' IS DISTINCT FROM 'null' THEN
+    SELECT * INTO step FROM webhooks_internal.expire_deliveries(coalesce((place ->> 'endpoint')::integer, 0),
+      coalesce((place ->> 'rank')::integer, 0), coalesce(place ->> 'after', ''), NULL, max_rows);
+    place := place || to_jsonb(step);
+    RETURN;
+  END IF;
+  -- The place among events is kept from pass to pass, so those that deliveries need are passed over only once.
+  SELECT * INTO step FROM webhooks_internal.expire_loose_events(coalesce(place ->> 'event', ''), NULL, max_rows);
+  place := place || jsonb_build_object('event', step.after);
+  IF step.is_done THEN
+    PERFORM webhooks_internal.expire_notifications(NULL);
+    place := jsonb_build_object('event', step.after);
+    SELECT extract(epoch FROM least(min(least(keep_success, keep_failed, keep_test)), webhooks_internal.keep_events()))
+    INTO shortest_keep_seconds FROM webhooks_internal.profile;
+  END IF;
+END $$;
+
+CREATE FUNCTION webhooks.purge(older_than interval DEFAULT NULL, max_rows bigint DEFAULT NULL)
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+  step_rows CONSTANT integer := 2000;
+  deliveries record;
+  events record;
+  removed bigint := 0;
+  removed_events bigint := 0;
+BEGIN
+  PERFORM webhooks_internal.check_rule('older_than', older_than BETWEEN '0' AND '100 years', 'It must be between 0 and 100 years.'),
+    webhooks_internal.check_rule('max_rows', max_rows >= 1, 'It must be at least 1.');
+  SELECT 0 AS endpoint, 0 AS rank, ''::text AS after, 0 AS removed INTO deliveries;
+  WHILE deliveries.endpoint IS NOT NULL AND removed IS DISTINCT FROM max_rows LOOP
+    deliveries := webhooks_internal.expire_deliveries(deliveries.endpoint, deliveries.rank, deliveries.after, older_than,
+      least(step_rows, max_rows - removed)::integer);
+    removed := removed + deliveries.removed;
+  END LOOP;
+  SELECT ''::text AS after, 0 AS removed, false AS is_done INTO events;
+  WHILE NOT events.is_done AND removed IS DISTINCT FROM max_rows AND removed_events IS DISTINCT FROM max_rows LOOP
+    events := webhooks_internal.expire_loose_events(events.after, older_than, least(step_rows, max_rows - removed_events)::integer);
+    removed_events := removed_events + events.removed;
+  END LOOP;
+  PERFORM webhooks_internal.expire_notifications(older_than);
+  RETURN removed;
+END $$;
+COMMENT ON FUNCTION webhooks.purge IS 'Runs retention now, for all accounts, and returns how many deliveries it removed.';

@@ -1,0 +1,56 @@
+
+-- A watch's whole definition is its trigger's argument, with columns by name, so that a
+-- schema-only dump keeps it.
+CREATE FUNCTION webhooks_internal.capture_row() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_capture_row';
+
+CREATE FUNCTION webhooks_internal.capture_subscriber() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_capture_subscriber';
+
+CREATE FUNCTION webhooks_internal.watch_problem(trigger oid) RETURNS text
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_watch_problem';
+
+CREATE VIEW webhooks_internal.watch_trigger AS
+SELECT t.oid, t.tgrelid AS relation, t.tgname::text AS name, t.tgparentid AS parent, t.tgenabled IN ('O', 'A') AS enabled,
+  p.proname = 'capture_subscriber' AS is_subscriber,
+  -- Anyone who may watch can also write a trigger by hand, and that must not break the view.
+  CASE WHEN t.tgnargs = 1 THEN convert_from(rtrim(t.tgargs, '\x00'), getdatabaseencoding()) END AS definition
+FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
+WHERE p.oid IN ('webhooks_internal.capture_row'::regproc, 'webhooks_internal.capture_subscriber'::regproc);
+
+-- These three run with the caller's rights, since they change the caller's tables.
+CREATE FUNCTION webhooks.watch(relation regclass, columns text[] DEFAULT NULL, exclude text[] DEFAULT NULL, event text DEFAULT NULL,
+  operations text[] DEFAULT NULL, changed text[] DEFAULT NULL, condition text DEFAULT NULL, payload regproc DEFAULT NULL,
+  account text DEFAULT 'default', account_column text DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_watch';
+COMMENT ON FUNCTION webhooks.watch IS 'Emits <event>.created, .updated and .deleted when a table''s rows change.';
+
+CREATE FUNCTION webhooks.watch_subscribers(subscribers regclass, fields regclass DEFAULT NULL, subscriber_fields regclass DEFAULT NULL,
+  tags regclass DEFAULT NULL, subscriber_tags regclass DEFAULT NULL, forms regclass DEFAULT NULL, form_submissions regclass DEFAULT NULL,
+  columns jsonb DEFAULT NULL, unsubscribed_status text DEFAULT 'unsubscribed', account text DEFAULT 'default')
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_watch_subscribers';
+COMMENT ON FUNCTION webhooks.watch_subscribers IS 'Emits the subscriber.* and form.submitted events from your own tables.';
+
+CREATE FUNCTION webhooks.unwatch(relation regclass, event text DEFAULT '*')
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_unwatch';
+COMMENT ON FUNCTION webhooks.unwatch IS 'Removes a table''s watches, or the one for an event. It also undoes watch_subscribers.';
+
+CREATE FUNCTION webhooks.mute() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_mute';
+COMMENT ON FUNCTION webhooks.mute IS 'Stops watches from emitting for the rest of this transaction.';
+
+CREATE FUNCTION webhooks_internal.describe_watch(definition text) RETURNS jsonb
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_describe_watch';
+
+CREATE VIEW webhooks.watches AS
+WITH watch AS MATERIALIZED (
+  SELECT t.relation, t.is_subscriber, d.*,
+    CASE WHEN t.enabled THEN webhooks_internal.watch_problem(t.oid) ELSE 'Its trigger is disabled.' END AS problem
+  FROM webhooks_internal.watch_trigger t, jsonb_to_record(webhooks_internal.describe_watch(t.definition)) AS d (
+    event text, columns text[], exclude text[], operations text[], changed text[], condition text, payload text,
+    account text, account_column text, role text, mapping jsonb)
+  WHERE t.parent = 0 AND coalesce(d.role, 'subscribers') = 'subscribers'
+)
+SELECT relation::regclass, CASE WHEN is_subscriber THEN 'subscribers' ELSE 'table' END AS kind,
+  CASE WHEN is_subscriber THEN 'subscriber' ELSE event END AS event,
+  columns, exclude, operations, changed, condition, payload, account, account_column, mapping, problem IS NULL AS ok, problem
+FROM watch;

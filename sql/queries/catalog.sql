@@ -1,0 +1,1 @@
+SELECT name, available, labels::text FROM webhooks_internal.event_type

@@ -1,0 +1,1 @@
+DELETE FROM webhooks_internal.key

@@ -1,0 +1,1 @@
+SELECT name FROM webhooks_internal.key_publication LIMIT 1

@@ -1,0 +1,1 @@
+SELECT * FROM webhooks_internal.retention_step($1, $2)

@@ -1,0 +1,1 @@
+SELECT sealed FROM webhooks_internal.sealed_value LIMIT 1

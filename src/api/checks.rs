@@ -1,0 +1,85 @@
+//! Input checks for the SQL functions, and the errors that those raise.
+
+use crate::delivery::destination::Destination;
+use crate::delivery::labels::Filter;
+use crate::delivery::transport::{Failure, dns};
+use crate::delivery::{event_type, headers, signature};
+use crate::postgres::datum::{Jsonb, Text};
+use crate::postgres::error::{Error, Level, Result, code};
+use crate::postgres::function::null_error;
+use crate::postgres::process;
+use crate::{outbox, settings};
+use serde::Deserialize;
+use serde::de::value::StrDeserializer;
+use std::time::Instant;
+
+sql_functions! {
+    fn fail(code: Text, parameter: Option<Text>, message: String, detail: Option<String>, hint: Option<String>) -> Result<()> {
+        Err(Error::new(&code, message).parameter(&parameter.unwrap_or_default()).detail(detail.unwrap_or_default()).hint(hint.unwrap_or_default()))
+    }
+
+    fn warn(message: String, hint: String) -> Result<()> {
+        Error::new(code::WARNING, message).hint(hint).report(Level::Warning);
+        Ok(())
+    }
+
+    fn check_account(account: Text) -> Result<String> {
+        parse_account(&account).map(str::to_owned)
+    }
+
+    fn check_url(url: Text, internal: bool) -> Result<String> {
+        let origins = settings::allowed_origins();
+        let destination = Destination::parse(&url, internal.then_some(&origins)).map_err(|invalid| Error::invalid("url", invalid))?;
+        let origin = destination.origin.clone();
+        match process::interruptibly(move || dns::resolve_and_vet(&origin, Instant::now() + dns::PATIENCE))? {
+            Ok(_) => {}
+            Err(Failure::PrivateAddress) => return Err(Error::invalid("url", destination.private_address_error())),
+            Err(_) => Error::new(code::WARNING, format!("could not resolve the host \"{}\"", destination.origin.host))
+                .hint("The endpoint is saved. Check the name: deliveries fail and are retried until it resolves.")
+                .parameter("url")
+                .report(Level::Warning),
+        }
+        Ok(url.trim().to_owned())
+    }
+
+    fn check_headers(headers: Option<Jsonb>, reserved_prefix: Text) -> Result<Option<Jsonb>> {
+        let parsed = headers.map(|json| headers::parse(&json.0, &reserved_prefix)).transpose();
+        Ok(parsed.map_err(|invalid| Error::invalid("headers", invalid))?.map(|headers| Jsonb::of(&headers)))
+    }
+
+    fn check_filter(filter: Option<Jsonb>, parameter: Text) -> Result<Option<Jsonb>> {
+        filter.map(|json| Filter::parse(&json.0).map(|_| json)).transpose().map_err(|invalid| Error::invalid(&parameter, invalid))
+    }
+
+    fn check_type(r#type: Text) -> Result<String> {
+        event_type::parse(&r#type).map(str::to_owned).map_err(|invalid| Error::invalid("type", invalid))
+    }
+
+    fn check_pattern(pattern: Option<Text>) -> Result<String> {
+        let pattern = pattern.ok_or_else(|| null_error("events"))?;
+        event_type::parse_pattern(&pattern).map(str::to_owned).map_err(|invalid| Error::invalid("events", invalid))
+    }
+
+    /// Makes a new secret if none is given.
+    fn check_secret(secret: Option<Text>, scheme: Text) -> Result<String> {
+        let Some(secret) = secret else { return Ok(signature::generate_secret()) };
+        let scheme = Deserialize::deserialize(StrDeserializer::<serde::de::value::Error>::new(&scheme)).expect("a profile's scheme");
+        signature::parse_secret(&secret, scheme).map(str::to_owned).map_err(|invalid| Error::invalid("secret", invalid))
+    }
+}
+
+pub fn parse_account(account: &str) -> Result<&str> {
+    check_length("account", account, outbox::MAX_ACCOUNT_BYTES).map(|()| account)
+}
+
+pub fn check_length(parameter: &str, value: &str, limit: usize) -> Result<()> {
+    if value.len() <= limit {
+        return Ok(());
+    }
+    Err(Error::new(
+        code::LIMIT_EXCEEDED,
+        format!("{parameter} of {} bytes exceeds the limit of {limit} bytes", value.len()),
+    )
+    .hint("Use a shorter id, or a hash of this one.")
+    .parameter(parameter))
+}

@@ -1,0 +1,97 @@
+//! `webhooks.emit()`.
+
+use super::checks::{check_length, parse_account};
+use crate::delivery::id::Id;
+use crate::delivery::invalid::quoted;
+use crate::delivery::labels::Labels;
+use crate::delivery::{envelope, event_type};
+use crate::outbox::{self, Event, Routing, wakeup};
+use crate::postgres::datum::{Jsonb, Text};
+use crate::postgres::error::{Error, Result, code};
+use crate::postgres::privilege::as_extension;
+use crate::settings;
+
+const MAX_KEY_BYTES: usize = 1024;
+
+sql_functions! {
+    fn emit_text(r#type: Text, data: Text, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>) -> Result<Id> {
+        check_size(&data)?;
+        envelope::check_json(&data).map_err(|error| {
+            Error::new(code::INVALID_TEXT, "data is not valid JSON")
+                .detail(format!("The parser says: {error}."))
+                .hint("Give JSON such as '{\"order\": 42}', or build it with to_json() or json_build_object().")
+                .parameter("data")
+        })?;
+        emit_json(r#type, data, account, subject, labels, idempotency_key)
+    }
+
+    fn emit_jsonb(r#type: Text, data: Jsonb, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>) -> Result<Id> {
+        emit_json(r#type, data.0.into(), account, subject, labels, idempotency_key)
+    }
+
+    fn emit_json(r#type: Text, data: Text, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>) -> Result<Id> {
+        check_size(&data)?;
+        let kind = event_type::parse(&r#type).map_err(|invalid| Error::invalid("type", invalid))?;
+        let labels = labels.map(|json| Labels::parse(&json.0).map(|labels| (json, labels)));
+        let labels = labels.transpose().map_err(|invalid| Error::invalid("labels", invalid))?;
+        let (account, subject, idempotency_key) = (parse_account(&account)?, subject.as_deref(), idempotency_key.as_deref());
+        check_length("subject", subject.unwrap_or_default(), outbox::MAX_SUBJECT_BYTES)?;
+        let routing = outbox::routing(account, kind);
+        check_catalog(&routing, subject)?;
+        let event = Event { labels, idempotency_key, ..Event::new(account, &data, subject) };
+        let id = event.id;
+        match idempotency_key.map(|key| claim(account, key, id)).transpose()? {
+            Some(first) if first != id => return Ok(first),
+            _ => event.store(&routing),
+        }
+        wakeup::warn_unless_preloaded();
+        Ok(id)
+    }
+}
+
+fn check_size(data: &str) -> Result<()> {
+    let limit = settings::max_payload_size();
+    if data.len() <= limit {
+        return Ok(());
+    }
+    Err(Error::new(code::LIMIT_EXCEEDED, format!("data of {} bytes exceeds the limit of {limit} bytes", data.len()))
+        .hint("Send an id that the receiver can look up, or raise \"webhooks.max_payload_size\".")
+        .parameter("data"))
+}
+
+fn check_catalog(routing: &Routing, subject: Option<&str>) -> Result<()> {
+    if !routing.available {
+        return Err(Error::new(code::WRONG_STATE, format!("event type {} is not available", quoted(&routing.name)))
+            .hint("Call webhooks.define_event_type() with available => true to start sending it.")
+            .parameter("type"));
+    }
+    if routing.versioned && subject.is_none() {
+        return Err(Error::new(
+            code::NULL_NOT_ALLOWED,
+            format!("event type {} is versioned, so it needs a subject", quoted(&routing.name)),
+        )
+        .hint("Pass subject => the id of what the event is about.")
+        .parameter("subject"));
+    }
+    Ok(())
+}
+
+/// Returns the id of the first event with this key. Concurrent callers meet on the unique index.
+fn claim(account: &str, key: &str, id: Id) -> Result<Id> {
+    check_length("idempotency_key", key, MAX_KEY_BYTES)?;
+    // Usually a missing value in the application, and it would swallow every later such event.
+    if key.is_empty() {
+        return Err(Error::new(code::INVALID_PARAMETER, "idempotency_key must not be empty")
+            .hint("Pass null for no key.")
+            .parameter("idempotency_key"));
+    }
+    Ok(as_extension(|| {
+        // The winner's row is visible only to a later statement, and may be purged before that.
+        loop {
+            let claimed = query!("idempotency_claim").first(&[&account, &key, &id]);
+            if let Some(first) = claimed.or_else(|| query!("idempotency_winner").first(&[&account, &key])) {
+                break first;
+            }
+        }
+    }))
+}

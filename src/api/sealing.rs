@@ -1,0 +1,37 @@
+//! Sealing and the key, for the SQL functions.
+
+use crate::delivery::sealing::Key;
+use crate::key;
+use crate::postgres::datum::{Bytes, Jsonb, Text};
+use crate::postgres::error::{Error, Result, code};
+
+sql_functions! {
+    fn seal(plain: Text) -> Result<Bytes> {
+        Ok(Bytes(key::verified_or_new()?.seal(&plain)))
+    }
+
+    fn key_text() -> Result<String> {
+        Ok(key::verified_or_new()?.to_text().to_string())
+    }
+
+    fn key_opens(key: Text, sealed: Bytes) -> Result<bool> {
+        Ok(parse(&key)?.open(&sealed.0).is_some())
+    }
+
+    fn key_import(key: Text) -> Result<()> {
+        key::import(&parse(&key)?)
+    }
+
+    fn key_problem() -> Result<Option<Jsonb>> {
+        Ok(key::verified().err().map(|error| Jsonb::of(&error)))
+    }
+}
+
+fn parse(text: &str) -> Result<Key> {
+    Key::parse(text).ok_or_else(|| {
+        Error::new(code::INVALID_PARAMETER, "invalid key")
+            .detail("A key is 64 hexadecimal digits.")
+            .hint("Give the text that webhooks.export_key() returned.")
+            .parameter("key")
+    })
+}

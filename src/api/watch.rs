@@ -1,0 +1,189 @@
+//! Defining and removing watches. A mistake is refused here, so that no write meets it later.
+
+mod subscribers;
+
+use super::checks::parse_account;
+use crate::capture::definition::{Definition, Operation, Trigger};
+use crate::capture::table::{Column, Table};
+use crate::capture::{self, shortened};
+use crate::delivery::event_type;
+use crate::delivery::invalid::quoted;
+use crate::postgres::datum::{Jsonb, Text};
+use crate::postgres::error::{Error, Result, code};
+use crate::postgres::privilege::{SAFE_PATH, as_extension, has_privileges_of};
+use crate::postgres::{Oid, catalog, guc};
+use crate::{outbox, settings};
+
+type Names = Option<Vec<Option<String>>>;
+
+const MAX_TRIGGER_NAME: usize = 63;
+
+sql_functions! {
+    #[expect(clippy::too_many_arguments, reason = "the SQL function's parameters")]
+    fn watch(
+        relation: Oid, columns: Names, exclude: Names, event: Option<Text>, operations: Names, changed: Names,
+        condition: Option<String>, payload: Option<Oid>, account: Text, account_column: Option<Text>,
+    ) -> Result<()> {
+        let table = owned_table(relation, "relation")?;
+        if columns.is_some() == payload.is_some() || columns.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::new(code::INVALID_PARAMETER, "give either columns or payload")
+                .hint("List the columns to send, as in columns => '{id,status}', or pass '{*}' for all of them.")
+                .parameter("columns"));
+        }
+        let is_all = columns.iter().flatten().flatten().any(|name| name.trim() == "*");
+        let exclude = column_names(&table, &exclude, "exclude")?;
+        let definition = Definition {
+            event: event_name(&table, event.as_deref())?,
+            columns: if is_all { Some(vec!["*".into()]) } else { columns.is_some().then(|| column_names(&table, &columns, "columns")).transpose()? },
+            layout: table.columns.iter().filter(|_| !exclude.is_empty()).map(|column| (column.name.clone(), column.index)).collect(),
+            exclude,
+            operations: parse_operations(operations)?,
+            changed: column_names(&table, &changed, "changed")?,
+            search_path: definers_search_path(condition.is_some() || payload.is_some()),
+            condition,
+            payload: payload.and_then(|function| as_extension(|| query!("function_name").first(&[&function]))),
+            account: parse_account(&account)?.to_owned(),
+            account_column: account_column.map(|name| find_column(&table, &name, "account_column").map(|column| column.name.clone())).transpose()?,
+        };
+        check_definition(&table, &definition)?;
+        Trigger::create(&table, &trigger_name(&definition.event), &definition.operations, "capture_row", &definition);
+        Ok(())
+    }
+
+    fn unwatch(relation: Oid, event: Text) -> Result<()> {
+        let table = owned_table(relation, "relation")?;
+        let event = event_type::fold(event.trim());
+        let is_named = |trigger: &Trigger| match trigger.definition::<Definition>() {
+            Some(definition) => event_type::fold(&definition.event) == event,
+            None => trigger.is_subscriber && event == "subscriber",
+        };
+        let triggers: Vec<_> = Trigger::on_table(relation).into_iter().filter(|trigger| event == "*" || is_named(trigger)).collect();
+        if triggers.is_empty() {
+            return Err(Error::new(code::UNDEFINED_OBJECT, format!("table {} has no such watch", quoted(&table.name)))
+                .hint("The view webhooks.watches lists the watches.")
+                .parameter(if event == "*" { "relation" } else { "event" }));
+        }
+        triggers.iter().try_for_each(remove)
+    }
+
+    fn mute() -> Result<()> {
+        guc::set_internal_for_transaction(settings::MUTED_NAME, "on");
+        Ok(())
+    }
+
+    fn watch_problem(trigger: Oid) -> Result<Option<String>> {
+        capture::problem(trigger)
+    }
+
+    /// Null unless the argument is one that we wrote.
+    fn describe_watch(definition: Text) -> Result<Option<Jsonb>> {
+        let table = serde_json::from_str::<Definition>(&definition).map(|definition| Jsonb::of(&definition));
+        let subscribers = || serde_json::from_str::<capture::subscribers::layout::Definition>(&definition).map(|definition| Jsonb::of(&definition));
+        Ok(table.or_else(|_| subscribers()).ok().filter(|json| !json.0.contains("\\u0000")))
+    }
+}
+
+/// Notes that wait for the commit need the watch, so they become events first.
+fn remove(trigger: &Trigger) -> Result<()> {
+    if trigger.is_subscriber {
+        capture::before_commit()?;
+        capture::subscribers::siblings(trigger)
+            .iter()
+            .filter(|sibling| sibling.name != trigger.name)
+            .for_each(Trigger::remove);
+    }
+    trigger.remove();
+    Ok(())
+}
+
+fn owned_table(relation: Oid, parameter: &str) -> Result<Table> {
+    let refuse = |code, message| Err(Error::new(code, message).parameter(parameter));
+    match Table::read(relation, &Default::default()) {
+        None => refuse(code::UNDEFINED_OBJECT, format!("relation {} does not exist", relation.to_u32())),
+        Some(table) if !table.is_ordinary || table.schema == "webhooks_internal" => {
+            refuse(code::WRONG_OBJECT_TYPE, format!("{} is not a table that can be watched", quoted(&table.name)))
+        }
+        Some(table) if !has_privileges_of(table.owner) => {
+            refuse(code::INSUFFICIENT_PRIVILEGE, format!("must be owner of table {}", quoted(&table.name)))
+        }
+        Some(table) => Ok(table),
+    }
+}
+
+fn find_column<'a>(table: &'a Table, name: &str, parameter: &str) -> Result<&'a Column> {
+    table.column_as_typed(name).ok_or_else(|| {
+        Error::new(
+            code::UNDEFINED_COLUMN,
+            format!("column {} of table {} does not exist", quoted(name), quoted(&table.name)),
+        )
+        .parameter(parameter)
+    })
+}
+
+fn column_names(table: &Table, names: &Names, parameter: &str) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    for name in names.iter().flatten() {
+        let name = &find_column(table, name.as_deref().unwrap_or("NULL"), parameter)?.name;
+        if !found.contains(name) {
+            found.push(name.clone());
+        }
+    }
+    Ok(found)
+}
+
+fn event_name(table: &Table, given: Option<&str>) -> Result<String> {
+    let from_table = || table.name.replace(|c| !event_type::is_name_character(c), "_");
+    let event = given.map_or_else(from_table, |event| event.trim().to_owned());
+    event_type::parse(&format!("{event}.created")).map_err(|invalid| Error::invalid("event", invalid))?;
+    Ok(event)
+}
+
+fn parse_operations(given: Names) -> Result<Vec<Operation>> {
+    let Some(given) = given else { return Ok(Operation::ALL.into()) };
+    let names = |operation: Operation, name: &Option<String>| {
+        name.as_ref().is_some_and(|name| name.trim().eq_ignore_ascii_case(operation.sql()))
+    };
+    if given.is_empty() || !given.iter().all(|name| Operation::ALL.iter().any(|operation| names(*operation, name))) {
+        return Err(Error::new(code::INVALID_PARAMETER, "invalid value for operations")
+            .detail("It must list one or more of: INSERT, UPDATE, DELETE.")
+            .parameter("operations"));
+    }
+    Ok(Operation::ALL.into_iter().filter(|operation| given.iter().any(|name| names(*operation, name))).collect())
+}
+
+/// Users' SQL keeps the meaning that it had when it was written, whoever writes the row.
+fn definers_search_path(has_user_sql: bool) -> String {
+    if !has_user_sql {
+        return SAFE_PATH.to_owned();
+    }
+    let schemas: String = catalog::search_path().iter().map(|schema| format!("{schema}, ")).collect();
+    format!("{schemas}pg_temp")
+}
+
+fn check_definition(table: &Table, definition: &Definition) -> Result<()> {
+    if definition.payload.is_some() && !definition.exclude.is_empty() {
+        return Err(Error::new(code::INVALID_PARAMETER, "exclude has no effect on a payload function")
+            .hint("Leave the columns out in the function.")
+            .parameter("exclude"));
+    }
+    for operation in &definition.operations {
+        let routing = outbox::routing(&definition.account, &format!("{}.{}", definition.event, operation.past_tense()));
+        if !routing.available {
+            return Err(Error::new(
+                code::WRONG_STATE,
+                format!("event type {} is not available", quoted(&routing.name)),
+            )
+            .parameter("event"));
+        }
+    }
+    match capture::first_broken_expression(table, definition)? {
+        Some((parameter, why)) => Err(Error::new(code::INVALID_PARAMETER, format!("invalid {parameter}: {why}"))
+            .hint("A condition is one boolean expression over OLD and NEW. A payload function takes (old, new) of the table's row type.")
+            .parameter(parameter)),
+        None => Ok(()),
+    }
+}
+
+fn trigger_name(event: &str) -> String {
+    shortened(&format!("webhooks_{}", event_type::fold(event)), MAX_TRIGGER_NAME).into_owned()
+}

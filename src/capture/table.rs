@@ -1,0 +1,88 @@
+//! What the catalog says about a user's table.
+
+use crate::postgres::Oid;
+use crate::postgres::catalog::identifier;
+use crate::postgres::invalidation::Freshness;
+use crate::postgres::privilege::as_extension;
+
+pub struct Table {
+    pub oid: Oid,
+    pub schema: String,
+    pub name: String,
+    pub owner: Oid,
+    pub row_type: Oid,
+    pub is_ordinary: bool,
+    pub namespace: Oid,
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone)]
+pub struct Column {
+    pub name: String,
+    /// Its place in a row, from 0. Dropped columns keep theirs.
+    pub index: usize,
+    /// Its JSON needs neither the owner's rights nor a fixed `search_path`.
+    pub is_plain: bool,
+    /// The type to compare it with: its base type, widened so that any related key fits.
+    pub key_type: String,
+    pub category: String,
+    pub equality_schema: String,
+    pub key_position: Option<i32>,
+    /// The expression of a virtual generated column, whose value no row holds.
+    pub computed_from: Option<String>,
+}
+
+impl Table {
+    /// `None` if it has been dropped.
+    pub fn read(oid: Oid, freshness: &Freshness) -> Option<Self> {
+        freshness.depend_on(oid);
+        as_extension(|| {
+            let columns = query!("table_columns").latest_rows(&[&oid], |row| Column {
+                name: row.next(),
+                index: row.next::<i16>() as usize - 1,
+                is_plain: row.next(),
+                key_type: row.next(),
+                category: row.next(),
+                equality_schema: row.next(),
+                key_position: row.next(),
+                computed_from: row.next(),
+            });
+            let mut tables = query!("table").latest_rows(&[&oid], |row| Self {
+                oid,
+                schema: row.next(),
+                name: row.next(),
+                owner: row.next(),
+                row_type: row.next(),
+                is_ordinary: row.next(),
+                namespace: row.next(),
+                columns: columns.clone(),
+            });
+            tables.pop()
+        })
+    }
+
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
+    /// Finds a column as a person types it: exactly, in double quotes, or in another case.
+    pub fn column_as_typed(&self, typed: &str) -> Option<&Column> {
+        let trimmed = typed.trim();
+        let quoted = || self.columns.iter().find(|column| identifier(&column.name) == trimmed);
+        let folded = || {
+            let mut matches = self.columns.iter().filter(|column| column.name.eq_ignore_ascii_case(trimmed));
+            matches.next().filter(|_| matches.next().is_none())
+        };
+        self.column(typed).or_else(|| self.column(trimmed)).or_else(quoted).or_else(folded)
+    }
+
+    pub fn primary_key(&self) -> Vec<&Column> {
+        let mut key: Vec<_> = self.columns.iter().filter(|column| column.key_position.is_some()).collect();
+        key.sort_by_key(|column| column.key_position);
+        key
+    }
+
+    pub fn sql_name(&self) -> String {
+        format!("{}.{}", identifier(&self.schema), identifier(&self.name))
+    }
+}

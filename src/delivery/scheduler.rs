@@ -1,0 +1,154 @@
+//! Decides which delivery starts next. It is pure: the caller brings the clock and the threads.
+
+mod endpoint;
+mod recent;
+#[cfg(test)]
+mod tests;
+
+pub use endpoint::{Feedback, Limits};
+
+use endpoint::Endpoint;
+use recent::RecentStarts;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::time::Instant;
+
+pub type EndpointKey = i32;
+
+/// Endpoints take turns in two lines. Only those in the favoured line may use the last eighth
+/// of the capacity, which is how endpoints that hang never shut out one that answers.
+#[derive(Clone, Copy, PartialEq)]
+enum Line {
+    Favoured,
+    Ordinary,
+}
+
+pub struct Scheduler<J> {
+    endpoints: FxHashMap<EndpointKey, Endpoint<J>>,
+    lines: [VecDeque<EndpointKey>; 2],
+    ordinary_goes_first: bool,
+    rate_limited: BinaryHeap<Reverse<(Instant, EndpointKey)>>,
+    recent: RecentStarts,
+    in_flight: usize,
+    pub capacity: usize,
+    /// Endpoints whose waiting jobs have run low since the caller last emptied this.
+    pub hungry: Vec<EndpointKey>,
+}
+
+pub struct Started<J> {
+    pub job: J,
+    pub ticket: Ticket,
+}
+
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    endpoint: EndpointKey,
+    started: Instant,
+}
+
+impl<J> Scheduler<J> {
+    pub fn new(capacity: usize, cores: usize, now: Instant) -> Self {
+        Self {
+            endpoints: FxHashMap::default(),
+            lines: Default::default(),
+            ordinary_goes_first: false,
+            rate_limited: BinaryHeap::new(),
+            recent: RecentStarts::new(cores, now),
+            in_flight: 0,
+            capacity,
+            hungry: Vec::new(),
+        }
+    }
+
+    /// An endpoint is hungry when no more than `low_water` jobs wait. Returns whether it is so
+    /// now; if not, it is reported once when it becomes so.
+    pub fn add(&mut self, key: EndpointKey, limits: Limits, jobs: Vec<J>, low_water: usize, now: Instant) -> bool {
+        let endpoint = self.endpoints.entry(key).or_insert_with(|| Endpoint::new(limits, now));
+        endpoint.add(limits, jobs, low_water);
+        let hungry = endpoint.turns_hungry();
+        self.line_up(key, now);
+        hungry
+    }
+
+    /// Takes back the jobs that have not started.
+    pub fn withdraw(&mut self, key: EndpointKey) -> VecDeque<J> {
+        self.endpoints.get_mut(&key).map(|endpoint| std::mem::take(&mut endpoint.ready)).unwrap_or_default()
+    }
+
+    pub fn start_next(&mut self, now: Instant) -> Option<Started<J>> {
+        while let Some(&Reverse((_, key))) = self.rate_limited.peek().filter(|Reverse((at, _))| *at <= now) {
+            self.rate_limited.pop();
+            self.endpoint(key).awaits_rate = false;
+            self.line_up(key, now);
+        }
+        while !self.recent.is_full(now) {
+            let line = self.open_line()?;
+            let key = self.lines[line as usize].pop_front()?;
+            let endpoint = self.endpoint(key);
+            endpoint.in_line[line as usize] = false;
+            // Its standing may have changed while it waited.
+            let job = (line == Line::Ordinary || endpoint.line() == line).then(|| endpoint.start(now)).flatten();
+            if endpoint.turns_hungry() {
+                self.hungry.push(key);
+            }
+            self.line_up(key, now);
+            if let Some(job) = job {
+                self.in_flight += 1;
+                self.ordinary_goes_first = line == Line::Favoured;
+                self.recent.add(now);
+                return Some(Started { job, ticket: Ticket { endpoint: key, started: now } });
+            }
+        }
+        None
+    }
+
+    pub fn finish(&mut self, ticket: Ticket, feedback: Feedback, now: Instant) {
+        self.in_flight -= 1;
+        self.recent.remove(ticket.started);
+        self.endpoint(ticket.endpoint).finish(feedback);
+        self.line_up(ticket.endpoint, now);
+    }
+
+    /// When time alone lets another job start, given that `start_next` has just returned none.
+    pub fn next_opening(&self) -> Option<Instant> {
+        let after_rate_limit = self.rate_limited.peek().map(|Reverse((at, _))| *at);
+        let after_burst = self.open_line().map(|_| self.recent.next_opening());
+        after_rate_limit.into_iter().chain(after_burst).min()
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
+    pub fn forget_idle(&mut self, now: Instant) {
+        self.endpoints.retain(|_, endpoint| !endpoint.is_idle(now));
+    }
+
+    fn open_line(&self) -> Option<Line> {
+        let favoured = (Line::Favoured, self.capacity);
+        let ordinary = (Line::Ordinary, self.capacity - self.capacity / 8);
+        let turns = if self.ordinary_goes_first { [ordinary, favoured] } else { [favoured, ordinary] };
+        let is_open = |&(line, limit): &(Line, usize)| self.in_flight < limit && !self.lines[line as usize].is_empty();
+        turns.into_iter().find(is_open).map(|(line, _)| line)
+    }
+
+    fn line_up(&mut self, key: EndpointKey, now: Instant) {
+        let endpoint = self.endpoint(key);
+        if !endpoint.has_startable_job() {
+            return;
+        }
+        let (line, next_start) = (endpoint.line(), endpoint.next_start);
+        if next_start > now {
+            if !std::mem::replace(&mut endpoint.awaits_rate, true) {
+                self.rate_limited.push(Reverse((next_start, key)));
+            }
+        } else if !std::mem::replace(&mut endpoint.in_line[line as usize], true) {
+            self.lines[line as usize].push_back(key);
+        }
+    }
+
+    fn endpoint(&mut self, key: EndpointKey) -> &mut Endpoint<J> {
+        self.endpoints.get_mut(&key).expect("only idle endpoints are forgotten")
+    }
+}

@@ -1,0 +1,110 @@
+//! The one way in: an event and its deliveries become rows in the writer's transaction.
+
+mod routes;
+pub mod wakeup;
+
+pub use routes::{Route, Routing, routing, routing_changed};
+
+use crate::delivery::id::{self, Id};
+use crate::delivery::labels::Labels;
+use crate::delivery::scheduler::EndpointKey;
+use crate::postgres::catalog;
+use crate::postgres::datum::{Jsonb, Time};
+use crate::postgres::table::Table;
+use crate::worker::board;
+use sha2::{Digest, Sha256};
+
+/// Both go in one index entry, which holds about 2,700 bytes.
+pub const MAX_ACCOUNT_BYTES: usize = 512;
+pub const MAX_SUBJECT_BYTES: usize = 1024;
+
+thread_local! {
+    static EVENT: Table = const { Table::new(c"event") };
+    static QUEUE: Table = const { Table::new(c"queue") };
+}
+
+pub struct Event<'a> {
+    pub id: Id,
+    pub created_at: Time,
+    pub account: &'a str,
+    pub data: &'a str,
+    pub subject: Option<&'a str>,
+    pub labels: Option<(Jsonb, Labels)>,
+    pub idempotency_key: Option<&'a str>,
+    /// An endpoint is not told of its own troubles, which could only add to them.
+    pub except: Option<EndpointKey>,
+}
+
+pub struct Delivery<'a> {
+    pub event_id: Id,
+    pub subject: Option<&'a str>,
+    pub size: i32,
+    pub replay_of: Option<Id>,
+}
+
+impl<'a> Event<'a> {
+    pub fn new(account: &'a str, data: &'a str, subject: Option<&'a str>) -> Self {
+        let created_at = board::unique_time();
+        let id = id::new(id::EVENT, created_at.0);
+        Self { id, created_at, account, data, subject, labels: None, idempotency_key: None, except: None }
+    }
+
+    pub fn store(self, routing: &Routing) {
+        wakeup::visit();
+        let (stored_labels, labels) = self.labels.unzip();
+        let state_version = routing.versioned.then(|| catalog::next_value(c"state_version"));
+        EVENT.with(|table| {
+            table.insert(&[
+                &self.created_at,
+                &state_version,
+                &self.id,
+                &self.account,
+                &routing.name,
+                &routing.schema_version,
+                &self.subject,
+                &self.idempotency_key,
+                &stored_labels,
+                &self.data,
+            ]);
+        });
+        let labels = labels.unwrap_or_default();
+        let delivery =
+            Delivery { event_id: self.id, subject: self.subject, size: self.data.len() as i32, replay_of: None };
+        for (route, filter) in &routing.routes {
+            if filter.accepts(&labels) && Some(route.endpoint) != self.except {
+                delivery.enqueue(route, self.created_at);
+            }
+        }
+    }
+}
+
+impl Delivery<'_> {
+    pub fn enqueue(&self, route: &Route, at: Time) -> Id {
+        let id = id::new(id::DELIVERY, at.0);
+        let lane = route.ordered.then(|| digest(self.subject.unwrap_or_default()));
+        let (created_at, due_at, attempts) = (at, at, 0_i16);
+        QUEUE.with(|table| {
+            table.insert(&[
+                &created_at,
+                &due_at,
+                &lane,
+                &route.endpoint,
+                &route.revision,
+                &route.epoch,
+                &self.size,
+                &attempts,
+                &route.envelope,
+                &id,
+                &self.event_id,
+                &self.replay_of,
+            ]);
+        });
+        wakeup::queued(route.endpoint, at);
+        id
+    }
+}
+
+/// Is stored, so it must never change. Two subjects that shared a digest would only share a lane.
+pub fn digest(text: &str) -> i64 {
+    i64::from_be_bytes(*Sha256::digest(text).first_chunk().expect("a digest has 32 bytes"))
+}

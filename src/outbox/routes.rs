@@ -1,0 +1,89 @@
+//! Which endpoints an event goes to, cached in each session until any endpoint or type changes.
+
+use crate::delivery::event_type;
+use crate::delivery::labels::Filter;
+use crate::delivery::scheduler::EndpointKey;
+use crate::postgres::invalidation::{self, Freshness};
+use crate::postgres::privilege::as_extension;
+use crate::postgres::{Oid, catalog};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+/// Counts types and routes together.
+const MAX_CACHED: usize = 20_000;
+
+/// What the catalog and the endpoints say about one type in one account.
+pub struct Routing {
+    /// The catalog's spelling, if the type is in it.
+    pub name: String,
+    pub schema_version: String,
+    pub versioned: bool,
+    pub available: bool,
+    pub routes: Vec<(Route, Filter)>,
+}
+
+pub struct Route {
+    pub endpoint: EndpointKey,
+    pub revision: i32,
+    pub epoch: i32,
+    pub envelope: bool,
+    pub ordered: bool,
+}
+
+struct Cache {
+    freshness: Freshness,
+    accounts: HashMap<String, HashMap<String, Rc<Routing>>>,
+    size: usize,
+}
+
+thread_local! {
+    static CACHE: RefCell<Option<Cache>> = const { RefCell::new(None) };
+}
+
+pub fn routing(account: &str, kind: &str) -> Rc<Routing> {
+    invalidation::catch_up();
+    CACHE.with_borrow_mut(|cache| {
+        cache.take_if(|cache| !cache.freshness.is_fresh());
+        if let Some(routing) = cache.as_ref().and_then(|cache| cache.accounts.get(account)?.get(kind)) {
+            return routing.clone();
+        }
+        cache.take_if(|cache| cache.size > MAX_CACHED);
+        let cache = cache.get_or_insert_with(|| {
+            let freshness = Freshness::default();
+            freshness.depend_on(signal());
+            Cache { freshness, accounts: HashMap::new(), size: 0 }
+        });
+        let routing = Rc::new(as_extension(|| load(account, kind)));
+        cache.size += 1 + routing.routes.len();
+        cache.accounts.entry(account.to_owned()).or_default().insert(kind.to_owned(), routing.clone());
+        routing
+    })
+}
+
+pub fn routing_changed() {
+    invalidation::announce(signal());
+}
+
+/// The table whose invalidation stands for any change to routing.
+fn signal() -> Oid {
+    catalog::internal_relation(c"subscription")
+}
+
+/// The cache outlives the transaction, so it must not be filled from an old snapshot.
+fn load(account: &str, kind: &str) -> Routing {
+    let routes = query!("routes").latest_rows(&[&account, &event_type::matching_patterns(kind)], |row| {
+        let route = Route {
+            endpoint: row.next(),
+            revision: row.next(),
+            epoch: row.next(),
+            envelope: row.next(),
+            ordered: row.next(),
+        };
+        (route, Filter::parse(&row.next::<String>()).expect("checked when it was saved"))
+    });
+    let described = query!("event_type")
+        .latest_rows(&[&event_type::fold(kind), &kind], |row| (row.next(), row.next(), row.next(), row.next()));
+    let (name, schema_version, versioned, available) = described.into_iter().next().expect("the query has defaults");
+    Routing { name, schema_version, versioned, available, routes }
+}

@@ -1,0 +1,85 @@
+//! Collects what a transaction did, and tells the worker once that is visible.
+//!
+//! A note from a savepoint that was rolled back only makes the worker look for nothing.
+
+use crate::delivery::scheduler::EndpointKey;
+use crate::postgres::datum::Time;
+use crate::postgres::error::{Error, Level, code};
+use crate::postgres::{catalog, wal};
+use crate::worker::board::{self, Scope};
+use rustc_hash::FxHashMap;
+use std::cell::{Cell, RefCell};
+
+#[derive(Default)]
+struct Notes {
+    /// The earliest due time queued for each endpoint. `Time::DAWN` says that the endpoint changed.
+    floors: FxHashMap<EndpointKey, Time>,
+    scope: Scope,
+    commits_unflushed: bool,
+}
+
+thread_local! {
+    static NOTES: RefCell<Option<Notes>> = const { RefCell::new(None) };
+    static WARNED: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn queued(endpoint: EndpointKey, due: Time) {
+    note(|notes| {
+        let floor = notes.floors.entry(endpoint).or_insert(due);
+        *floor = due.min(*floor);
+    });
+}
+
+/// The endpoint's settings, secret or pending deliveries were changed.
+pub fn endpoint_changed(endpoint: EndpointKey) {
+    queued(endpoint, Time::DAWN);
+}
+
+pub fn everything_changed() {
+    note(|notes| notes.scope = Scope::Everything);
+}
+
+/// Makes sure that a worker visits this database, if only to run retention.
+pub fn visit() {
+    note(|_| ());
+}
+
+pub fn warn_unless_preloaded() {
+    if !board::exists() && !WARNED.replace(true) {
+        Error::new(code::WARNING, "webhooks are stored but not sent, because the extension is not preloaded")
+            .hint("Add shared_preload_libraries = 'webhooks' to postgresql.conf and restart the server.")
+            .report(Level::Warning);
+    }
+}
+
+pub fn before_commit() {
+    NOTES.with_borrow_mut(|notes| {
+        if let Some(notes) = notes
+            && wal::commit_skips_flush()
+        {
+            notes.commits_unflushed = true;
+            board::begin_unflushed_commit();
+        }
+    });
+}
+
+pub fn transaction_ended(committed: bool) {
+    let Some(notes) = NOTES.take() else { return };
+    if notes.commits_unflushed {
+        board::end_unflushed_commit();
+    }
+    if committed {
+        board::post(catalog::current_database(), notes.floors, notes.scope);
+    }
+}
+
+/// Its notes stayed with the session that prepared it, so it may have done anything.
+pub fn prepared_transaction_committed() {
+    if catalog::extension().is_some() {
+        board::post(catalog::current_database(), [], Scope::Unknown);
+    }
+}
+
+fn note(change: impl FnOnce(&mut Notes)) {
+    NOTES.with_borrow_mut(|notes| change(notes.get_or_insert_default()));
+}

@@ -1,0 +1,27 @@
+//! Safe wrappers around Postgres. All of our `unsafe` is here.
+//!
+//! Every wrapper must be called on the process's main thread, which pgrx checks. A Postgres
+//! error unwinds through Rust frames as a panic, and becomes an error again in `error::boundary`.
+
+#[macro_use]
+pub mod function;
+#[macro_use]
+pub mod spi;
+
+pub mod background;
+pub mod catalog;
+pub mod datum;
+pub mod error;
+pub mod guc;
+pub mod invalidation;
+pub mod privilege;
+pub mod process;
+pub mod render;
+pub mod shared;
+pub mod table;
+mod text;
+pub mod transaction;
+pub mod trigger;
+pub mod wal;
+
+pub use pgrx::pg_sys::Oid;

@@ -1,0 +1,103 @@
+//! Exports Rust functions to Postgres. Their SQL declarations are written by hand in `sql/install`.
+
+use super::datum::{FromSql, ToSql};
+use super::error::{Error, Result, boundary, code};
+use pgrx::pg_sys::{Datum, FunctionCallInfo};
+
+/// Exports each function as `webhooks_<name>`. Its declaration must have the same argument types.
+/// A null for an argument that is not an `Option` is an error that names the argument.
+macro_rules! sql_functions {
+    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $kind:ty),* $(,)?) -> $result:ty $body:block)*) => {$(
+        $(#[$doc])*
+        fn $name($($argument: $kind),*) -> $result $body
+
+        export_function!($name, |call| {
+            // SAFETY: the SQL declaration has these types.
+            unsafe {
+                $crate::postgres::function::respond(call, |_arguments| {
+                    $name($(_arguments.next(stringify!($argument))?),*)
+                })
+            }
+        });
+    )*};
+}
+
+macro_rules! export_function {
+    ($name:ident, |$call:ident| $body:block) => {
+        #[allow(unsafe_code)]
+        const _: () = {
+            #[unsafe(export_name = concat!("pg_finfo_webhooks_", stringify!($name)))]
+            extern "C" fn info() -> &'static pgrx::pg_sys::Pg_finfo_record {
+                &pgrx::pg_sys::Pg_finfo_record { api_version: 1 }
+            }
+
+            #[unsafe(export_name = concat!("webhooks_", stringify!($name)))]
+            unsafe extern "C-unwind" fn entry($call: pgrx::pg_sys::FunctionCallInfo) -> pgrx::pg_sys::Datum $body
+        };
+    };
+}
+
+/// Exports `fn(&Firing) -> Result<()>` as the row trigger function `webhooks_<name>`.
+macro_rules! trigger_function {
+    ($name:ident) => {
+        export_function!($name, |call| {
+            // SAFETY: Postgres passes its call information.
+            unsafe { $crate::postgres::trigger::fire(call, $name) }
+        });
+    };
+}
+
+/// Exports `fn(Oid)` as the background worker entry point `webhooks_<name>`.
+macro_rules! worker_main {
+    ($name:ident) => {
+        #[allow(unsafe_code)]
+        const _: () = {
+            #[unsafe(export_name = concat!("webhooks_", stringify!($name)))]
+            extern "C-unwind" fn entry(argument: pgrx::pg_sys::Datum) {
+                $crate::postgres::error::boundary(|| $name(argument.value() as u64))
+            }
+        };
+    };
+}
+
+macro_rules! on_load {
+    ($name:ident) => {
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        extern "C-unwind" fn _PG_init() {
+            $crate::postgres::error::boundary(|| {
+                $name();
+                Ok(())
+            })
+        }
+    };
+}
+
+pub struct Arguments {
+    call: FunctionCallInfo,
+    position: usize,
+}
+
+impl Arguments {
+    /// # Safety
+    /// The next argument exists and has `T`'s type, and the value is not used after the call.
+    pub unsafe fn next<'call, T: FromSql<'call>>(&mut self, name: &str) -> Result<T> {
+        self.position += 1;
+        // SAFETY: as the caller promises.
+        let value = unsafe { T::from_nullable(pgrx::fcinfo::pg_getarg_datum(self.call, self.position - 1)) };
+        value.ok_or_else(|| null_error(name.trim_start_matches("r#")))
+    }
+}
+
+pub fn null_error(parameter: &str) -> Error {
+    Error::new(code::NULL_NOT_ALLOWED, format!("{parameter} must not be null")).parameter(parameter)
+}
+
+/// # Safety
+/// `call` is the running call, and it is declared to return `T`'s type.
+pub unsafe fn respond<T: ToSql>(call: FunctionCallInfo, body: impl FnOnce(&mut Arguments) -> Result<T>) -> Datum {
+    let result = boundary(|| Ok(body(&mut Arguments { call, position: 0 })?.to_datum()));
+    // SAFETY: as the caller promises.
+    unsafe { (*call).isnull = result.is_none() };
+    result.unwrap_or(Datum::null())
+}

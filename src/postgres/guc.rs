@@ -1,0 +1,99 @@
+//! Text settings with a check, and setting values from code.
+
+use super::text;
+use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
+use pgrx::pg_sys;
+use std::ffi::{CStr, CString, c_char, c_void};
+
+pub struct TextSetting(GucSetting<Option<CString>>);
+
+pub trait Check {
+    /// The error becomes the detail of the message that refuses the value.
+    fn check(value: &str) -> Result<(), String>;
+}
+
+impl Check for () {
+    fn check(_: &str) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+impl TextSetting {
+    pub const fn new() -> Self {
+        Self(GucSetting::<Option<CString>>::new(Some(c"")))
+    }
+
+    /// Only superusers can read these, since they hold paths, internal hosts and passwords.
+    pub fn define<C: Check>(&'static self, name: &'static CStr, description: &'static CStr) {
+        let (context, flags) = (GucContext::Sighup, GucFlags::SUPERUSER_ONLY);
+        // SAFETY: the hook is guarded and only reads the value that it is given.
+        unsafe {
+            GucRegistry::define_string_guc_with_hooks(
+                name,
+                description,
+                c"",
+                &self.0,
+                context,
+                flags,
+                Some(check::<C>),
+                None,
+                None,
+            );
+        }
+    }
+
+    pub fn get(&self) -> String {
+        self.0.get().unwrap_or_default().to_string_lossy().into_owned()
+    }
+}
+
+unsafe extern "C-unwind" fn check<C: Check>(
+    value: *mut *mut c_char,
+    _: *mut *mut c_void,
+    _: pg_sys::GucSource::Type,
+) -> bool {
+    super::error::boundary(|| {
+        // SAFETY: the boot value is not null, so neither is any other. Postgres reads the detail
+        // before it resets the memory context.
+        unsafe {
+            let verdict = C::check(&CStr::from_ptr(*value).to_string_lossy());
+            if let Err(detail) = &verdict {
+                pg_sys::GUC_check_errdetail_string = text::c_string(detail);
+            }
+            Ok(verdict.is_ok())
+        }
+    })
+}
+
+pub fn reserve_prefix(prefix: &CStr) {
+    // SAFETY: Postgres copies the string.
+    unsafe { pg_sys::MarkGUCPrefixReserved(prefix.as_ptr()) }
+}
+
+/// Overrides the configuration file, the database and the role for the rest of the session.
+pub fn set_for_session(name: &CStr, value: &str) {
+    set(name, value, pg_sys::GucContext::PGC_SUSET, pg_sys::GucAction::GUC_ACTION_SET);
+}
+
+pub fn set_internal_for_transaction(name: &CStr, value: &str) {
+    set(name, value, pg_sys::GucContext::PGC_INTERNAL, pg_sys::GucAction::GUC_ACTION_LOCAL);
+}
+
+/// Runs `work` with the settings. An error leaves them to the abort, which undoes them too.
+pub fn with<T>(settings: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
+    // SAFETY: the level is closed below, or by the abort.
+    let level = unsafe { pg_sys::NewGUCNestLevel() };
+    for (name, value) in settings {
+        set(name, value, pg_sys::GucContext::PGC_SUSET, pg_sys::GucAction::GUC_ACTION_SAVE);
+    }
+    let result = work();
+    // SAFETY: `level` is the innermost one. Not committing it also drops what `work` set.
+    unsafe { pg_sys::AtEOXact_GUC(false, level) };
+    result
+}
+
+fn set(name: &CStr, value: &str, context: pg_sys::GucContext::Type, action: pg_sys::GucAction::Type) {
+    let source = pg_sys::GucSource::PGC_S_SESSION;
+    // SAFETY: both strings end in NUL, and Postgres copies them.
+    unsafe { pg_sys::set_config_option(name.as_ptr(), text::c_string(value), context, source, action, true, 0, false) };
+}

@@ -1,0 +1,56 @@
+//! Tells caches when a table has changed, through Postgres's own transactional invalidations.
+
+use pgrx::pg_sys::{self, Datum, Oid};
+use rustc_hash::FxHashMap;
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+
+thread_local! {
+    static WATCHED: RefCell<FxHashMap<Oid, Vec<Weak<Cell<bool>>>>> = RefCell::default();
+}
+
+/// Stays fresh until a relation that it depends on is invalidated.
+#[derive(Default)]
+pub struct Freshness(Rc<Cell<bool>>);
+
+impl Freshness {
+    /// Call this before reading what is to be cached, so that no change falls in between.
+    pub fn depend_on(&self, relation: Oid) {
+        WATCHED.with_borrow_mut(|watched| {
+            let caches = watched.entry(relation).or_default();
+            caches.retain(|cache| cache.strong_count() > 0);
+            caches.push(Rc::downgrade(&self.0));
+        });
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        !self.0.get()
+    }
+}
+
+pub fn listen() {
+    unsafe extern "C-unwind" fn invalidated(_: Datum, relation: Oid) {
+        let _ = WATCHED.try_with(|watched| {
+            let mut watched = watched.borrow_mut();
+            let stale = match relation {
+                pg_sys::InvalidOid => watched.drain().flat_map(|(_, caches)| caches).collect(),
+                _ => watched.remove(&relation).unwrap_or_default(),
+            };
+            stale.iter().filter_map(Weak::upgrade).for_each(|cache| cache.set(true));
+        });
+    }
+    // SAFETY: the callback calls nothing in Postgres, and the library is never unloaded.
+    unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(invalidated), Datum::null()) }
+}
+
+/// Takes effect here with the next command, and in other sessions at commit.
+pub fn announce(relation: Oid) {
+    // SAFETY: we are in a transaction.
+    unsafe { pg_sys::CacheInvalidateRelcacheByRelid(relation) }
+}
+
+/// Takes in what other sessions have committed, without waiting for the next transaction.
+pub fn catch_up() {
+    // SAFETY: we are in a transaction.
+    unsafe { pg_sys::AcceptInvalidationMessages() }
+}

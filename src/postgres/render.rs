@@ -1,0 +1,162 @@
+//! Column values of any type as JSON and as text, whatever the session's formats are.
+
+use super::datum::{Bytes, FromSql, Text, layout};
+use super::error::preserving;
+use super::text;
+use pgrx::pg_sys::{self, Datum, Oid};
+use std::ffi::c_int;
+use std::marker::PhantomData;
+
+unsafe extern "C-unwind" {
+    static mut bytea_output: c_int;
+    fn datum_image_eq(left: Datum, right: Datum, by_value: bool, length: c_int) -> bool;
+    // Unguarded, so that an error in a user's cast keeps its fields.
+    fn FunctionCall1Coll(function: *mut pg_sys::FmgrInfo, collation: Oid, argument: Datum) -> Datum;
+}
+
+#[derive(Clone, Copy)]
+pub struct Value<'a> {
+    pub(super) type_oid: Oid,
+    pub(super) datum: Option<Datum>,
+    row: PhantomData<&'a ()>,
+}
+
+impl Value<'_> {
+    pub(super) fn new(type_oid: Oid, datum: Option<Datum>) -> Self {
+        Self { type_oid, datum, row: PhantomData }
+    }
+
+    /// Compares the stored bytes, which also works for types with no equality operator.
+    pub fn is_identical(self, other: Self) -> bool {
+        assert_eq!(self.type_oid, other.type_oid);
+        let (Some(left), Some(right)) = (self.datum, other.datum) else { return self.datum == other.datum };
+        left == right || {
+            let (length, by_value, _) = layout(self.type_oid);
+            // SAFETY: both datums have this type.
+            unsafe { preserving(|| datum_image_eq(left, right, by_value, length.into())) }
+        }
+    }
+
+    /// Bytes that are equal just when the values are identical. `None` for a null.
+    pub fn stored_bytes(self) -> Option<Vec<u8>> {
+        let datum = self.datum?;
+        // SAFETY: the datum is read as its type's layout says.
+        Some(unsafe {
+            match layout(self.type_oid) {
+                (_, true, _) => datum.value().to_ne_bytes().into(),
+                (-1, ..) => Bytes::from_datum(datum).0,
+                (length, ..) => std::slice::from_raw_parts(datum.cast_mut_ptr(), length.max(0) as usize).into(),
+            }
+        })
+    }
+
+    /// What the type's input function reads back.
+    pub fn text(self) -> Option<String> {
+        let (mut output, mut is_varlena) = (pg_sys::InvalidOid, false);
+        // SAFETY: the datum has the type whose output function is called.
+        self.datum.map(|datum| unsafe {
+            pg_sys::getTypeOutputInfo(self.type_oid, &mut output, &mut is_varlena);
+            text::take_c_string(pg_sys::OidOutputFunctionCall(output, datum))
+        })
+    }
+
+    pub fn json(self, max_stored: usize) -> Option<Vec<u8>> {
+        let mut json = Vec::new();
+        self.write_json(&mut json, max_stored).then_some(json)
+    }
+
+    /// Appends what `to_json` gives. A value stored in more than `max_stored` bytes is not even
+    /// read: nothing is appended, and the result is false.
+    pub fn write_json(self, out: &mut Vec<u8>, max_stored: usize) -> bool {
+        let Some(datum) = self.datum else {
+            out.extend_from_slice(b"null");
+            return true;
+        };
+        // SAFETY: each branch reads the datum as the type that it has.
+        let written = unsafe {
+            match self.type_oid {
+                pg_sys::BOOLOID => serde_json::to_writer(out, &bool::from_datum(datum)),
+                pg_sys::INT4OID => serde_json::to_writer(out, &i32::from_datum(datum)),
+                pg_sys::INT8OID => serde_json::to_writer(out, &i64::from_datum(datum)),
+                other if pg_sys::get_typlen(other) == -1 && pg_sys::toast_raw_datum_size(datum) > max_stored => {
+                    return false;
+                }
+                pg_sys::TEXTOID | pg_sys::VARCHAROID => serde_json::to_writer(out, &Text::from_datum(datum)),
+                other => {
+                    out.extend_from_slice(Text::from_datum(to_json(other, datum)).as_bytes());
+                    Ok(())
+                }
+            }
+        };
+        written.is_ok()
+    }
+}
+
+/// # Safety
+/// `datum` has the type.
+unsafe fn to_json(type_oid: Oid, datum: Datum) -> Datum {
+    // SAFETY: `to_json` learns its argument's type from the call's expression, so it is given
+    // one. The nodes are used only during the call.
+    unsafe {
+        let mut argument = pg_sys::Param { paramtype: type_oid, ..Default::default() };
+        argument.xpr.type_ = pg_sys::NodeTag::T_Param;
+        let mut cell = pg_sys::ListCell { ptr_value: (&raw mut argument).cast() };
+        let mut arguments = pg_sys::List {
+            type_: pg_sys::NodeTag::T_List,
+            length: 1,
+            max_length: 1,
+            elements: &mut cell,
+            ..Default::default()
+        };
+        let mut call = pg_sys::FuncExpr { args: &mut arguments, ..Default::default() };
+        call.xpr.type_ = pg_sys::NodeTag::T_FuncExpr;
+        let mut function = pg_sys::FmgrInfo::default();
+        pg_sys::fmgr_info(pg_sys::F_TO_JSON.into(), &mut function);
+        function.fn_expr = (&raw mut call).cast();
+        preserving(|| FunctionCall1Coll(&mut function, pg_sys::InvalidOid, datum))
+    }
+}
+
+/// Makes output functions use UTC and the default formats until it is dropped. It swaps the
+/// variables behind the settings, because setting them properly costs more than a whole event.
+pub struct StandardFormats {
+    time_zone: *mut pg_sys::pg_tz,
+    numbers: [c_int; 5],
+}
+
+impl StandardFormats {
+    pub fn begin() -> Self {
+        thread_local! {
+            // SAFETY: this zone needs no file, and Postgres keeps it for the life of the process.
+            static UTC: *mut pg_sys::pg_tz = unsafe { pg_sys::pg_tzset(c"GMT".as_ptr()) };
+        }
+        const HEX: u32 = 1;
+        let numbers = [pg_sys::USE_ISO_DATES, pg_sys::DATEORDER_MDY, pg_sys::INTSTYLE_POSTGRES, 1, HEX];
+        let mut formats = Self { time_zone: UTC.with(|zone| *zone), numbers: numbers.map(|number| number as c_int) };
+        formats.swap();
+        formats
+    }
+
+    fn swap(&mut self) {
+        let variables = [
+            &raw mut pg_sys::DateStyle,
+            &raw mut pg_sys::DateOrder,
+            &raw mut pg_sys::IntervalStyle,
+            &raw mut pg_sys::extra_float_digits,
+            &raw mut bytea_output,
+        ];
+        // SAFETY: only this thread uses the variables, and each gets a value that is valid for it.
+        unsafe {
+            std::ptr::swap(&raw mut pg_sys::session_timezone, &mut self.time_zone);
+            for (variable, number) in variables.into_iter().zip(&mut self.numbers) {
+                std::ptr::swap(variable, number);
+            }
+        }
+    }
+}
+
+impl Drop for StandardFormats {
+    fn drop(&mut self) {
+        self.swap();
+    }
+}

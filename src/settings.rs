@@ -1,0 +1,90 @@
+//! The `webhooks.*` settings.
+
+use crate::delivery::origins::AllowedOrigins;
+use crate::delivery::transport::proxy::Proxy;
+use crate::postgres::guc::{self, Check, TextSetting};
+use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
+use std::ffi::CStr;
+use std::path::PathBuf;
+
+pub static ENABLED: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static MAX_CONCURRENCY: GucSetting<i32> = GucSetting::<i32>::new(1024);
+pub static MAX_PAYLOAD_SIZE: GucSetting<i32> = GucSetting::<i32>::new(8 << 20);
+pub static MUTED: GucSetting<bool> = GucSetting::<bool>::new(false);
+pub static KEEP_EVENTS: GucSetting<i32> = GucSetting::<i32>::new(30 * 24 * 60 * 60);
+static ALLOWED_ORIGINS: TextSetting = TextSetting::new();
+static CA_FILE: TextSetting = TextSetting::new();
+static KEY_FILE: TextSetting = TextSetting::new();
+static PROXY: TextSetting = TextSetting::new();
+
+/// A setting only so that it ends with its transaction or savepoint. Users cannot set it.
+pub const MUTED_NAME: &CStr = c"webhooks.muted";
+
+pub fn define() {
+    use GucContext::{Internal, Sighup};
+    let none = GucFlags::default();
+    GucRegistry::define_bool_guc(c"webhooks.enabled", c"Lets this server send webhooks.", c"", &ENABLED, Sighup, none);
+    let hidden = GucFlags::NO_SHOW_ALL | GucFlags::NO_RESET_ALL;
+    GucRegistry::define_bool_guc(MUTED_NAME, c"Set by webhooks.mute().", c"", &MUTED, Internal, hidden);
+    let number = |name, description, setting, range: std::ops::RangeInclusive<i32>, flags| {
+        GucRegistry::define_int_guc(name, description, c"", setting, *range.start(), *range.end(), Sighup, flags);
+    };
+    number(c"webhooks.max_concurrency", c"Requests in flight for one database.", &MAX_CONCURRENCY, 1..=16_384, none);
+    number(
+        c"webhooks.max_payload_size",
+        c"The largest data of one event.",
+        &MAX_PAYLOAD_SIZE,
+        1024..=64 << 20,
+        GucFlags::UNIT_BYTE,
+    );
+    number(
+        c"webhooks.keep_events",
+        c"How long to keep events that no delivery needs.",
+        &KEEP_EVENTS,
+        0..=i32::MAX,
+        GucFlags::UNIT_S,
+    );
+    ALLOWED_ORIGINS
+        .define::<AllowedOrigins>(c"webhooks.allowed_origins", c"Origins that internal endpoints may reach.");
+    CA_FILE.define::<()>(c"webhooks.ca_file", c"Certificate authorities trusted beside the system's.");
+    KEY_FILE.define::<()>(c"webhooks.key_file", c"The file that holds the key, in place of the key table.");
+    PROXY.define::<Proxy>(c"webhooks.proxy", c"An HTTP CONNECT proxy for all requests.");
+    guc::reserve_prefix(c"webhooks");
+}
+
+impl Check for AllowedOrigins {
+    fn check(value: &str) -> Result<(), String> {
+        Self::parse(value).map(drop)
+    }
+}
+
+impl Check for Proxy {
+    fn check(value: &str) -> Result<(), String> {
+        Self::parse(value).map(drop)
+    }
+}
+
+pub fn allowed_origins() -> AllowedOrigins {
+    AllowedOrigins::parse(&ALLOWED_ORIGINS.get()).expect("checked when it was set")
+}
+
+pub fn proxy() -> Option<Proxy> {
+    Proxy::parse(&PROXY.get()).expect("checked when it was set")
+}
+
+pub fn ca_file() -> Option<PathBuf> {
+    path(&CA_FILE)
+}
+
+pub fn key_file() -> Option<PathBuf> {
+    path(&KEY_FILE)
+}
+
+pub fn max_payload_size() -> usize {
+    MAX_PAYLOAD_SIZE.get() as usize
+}
+
+fn path(setting: &TextSetting) -> Option<PathBuf> {
+    let text = setting.get();
+    Some(text.trim()).filter(|path| !path.is_empty()).map(PathBuf::from)
+}

@@ -1,0 +1,259 @@
+//! The worker that owns one database's queue.
+
+mod backlog;
+pub mod board;
+mod job;
+mod lanes;
+pub mod launcher;
+mod reader;
+mod recorder;
+mod retention;
+mod session;
+mod tally;
+pub mod targets;
+
+use crate::delivery::senders::Senders;
+use crate::postgres::error::{Error, Result, code};
+use crate::postgres::{background, catalog, process};
+use crate::settings;
+use backlog::Backlog;
+use board::{Scope, Seat};
+use job::Job;
+use reader::Reader;
+use recorder::Recorder;
+use retention::Retention;
+use session::Session;
+use std::time::{Duration, Instant};
+
+/// How often we look for a command that wants the database, and tidy up.
+const TICK: Duration = Duration::from_millis(200);
+/// A worker with nothing to do for this long gives up its process.
+const IDLE_LIMIT: Duration = Duration::from_secs(10);
+/// While other databases wait for a process, a busy worker keeps its own for this long.
+const TURN: Duration = Duration::from_secs(2);
+/// How long requests in flight may hold up a shutdown. Those cut off are sent again later.
+const GRACE: Duration = Duration::from_secs(1);
+/// A full sweep is only the safety net: commits tell us where to look.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+
+worker_main!(run_worker);
+
+fn run_worker(ticket: u64) -> Result<()> {
+    let Some(seat) = Seat::take(ticket) else { return Ok(()) };
+    let next_visit = match Session::open(seat.database)? {
+        Some(session) => Worker::new(seat, session)?.run(),
+        None => None,
+    };
+    seat.leave(next_visit);
+    Ok(())
+}
+
+struct Worker {
+    seat: Seat,
+    session: Session,
+    senders: Senders<Job>,
+    backlog: Backlog,
+    reader: Reader,
+    recorder: Recorder,
+    retention: Retention,
+    /// The wider look that is owed, and the earliest time for it.
+    owed: Scope,
+    sweep_not_before: Instant,
+    last_sweep: Instant,
+    started: Instant,
+    last_busy: Instant,
+    next_tick: Instant,
+}
+
+impl Worker {
+    fn new(seat: Seat, session: Session) -> Result<Self> {
+        process::raise_descriptor_limit();
+        let senders = process::with_signals_blocked(|| Senders::start(seat.changes(), process::waker()))
+            .map_err(|error| Error::new(code::INSUFFICIENT_RESOURCES, format!("could not start a thread: {error}")))?;
+        let now = Instant::now();
+        Ok(Self {
+            seat,
+            session,
+            senders,
+            backlog: Backlog::default(),
+            reader: Reader::default(),
+            recorder: Recorder::new(now),
+            retention: Retention::new(now),
+            owed: Scope::Everything,
+            sweep_not_before: now,
+            last_sweep: now,
+            started: now,
+            last_busy: now,
+            next_tick: now,
+        })
+    }
+
+    /// Returns how soon a worker is needed again, if at all.
+    fn run(mut self) -> Option<Duration> {
+        loop {
+            self.take_news();
+            if let Some(grace) = self.reason_to_leave() {
+                return self.leave(grace);
+            }
+            if self.session.is_ready() {
+                self.sweep();
+                self.read();
+                self.record();
+                self.retention.step(&mut self.session, self.recorder.take_count());
+            }
+            process::wait(self.time_to_next_work().min(TICK));
+        }
+    }
+
+    fn take_news(&mut self) {
+        let news = self.seat.take_news();
+        let settings_changed = background::reload_settings();
+        if settings_changed || news.scope == Scope::Everything {
+            self.reader.targets.forget_settings();
+            self.retention.restart();
+            self.forget_everything();
+        }
+        self.owed = self.owed.max(news.scope);
+        for (endpoint, floor) in news.floors {
+            self.last_busy = Instant::now();
+            self.backlog.note(endpoint, floor, &self.senders);
+        }
+        self.senders.acknowledge(news.changes);
+        self.backlog.feed(self.senders.take_hungry());
+    }
+
+    fn forget_everything(&mut self) {
+        self.reader.targets.forget_profiles();
+        self.backlog.reset_all(&self.senders);
+        self.seat.unpark_all();
+        (self.owed, self.sweep_not_before) = (Scope::Overflow, Instant::now());
+    }
+
+    /// How long to wait for requests in flight, if it is time to go.
+    fn reason_to_leave(&mut self) -> Option<Duration> {
+        if background::is_asked_to_stop() || self.session.extension_is_gone() {
+            return Some(GRACE);
+        }
+        let now = Instant::now();
+        let others_wait = board::is_contended();
+        let is_idle = self.backlog.is_idle() && self.owed == Scope::Listed;
+        if !is_idle {
+            self.last_busy = now;
+        }
+        let is_done = is_idle && self.retention.has_finished_a_pass();
+        if others_wait && (is_done || now - self.started > TURN) {
+            return Some(Duration::MAX);
+        }
+        if now < self.next_tick {
+            return None;
+        }
+        self.next_tick = now + TICK;
+        self.tidy(now, is_idle);
+        let lingered =
+            now - self.last_busy > IDLE_LIMIT && self.backlog.time_to_next_read().is_none_or(|wait| wait > IDLE_LIMIT);
+        (self.is_turned_out() || (is_done && lingered)).then_some(GRACE)
+    }
+
+    fn is_turned_out(&self) -> bool {
+        background::is_asked_to_stop() || catalog::is_claimed(self.seat.database)
+    }
+
+    fn tidy(&mut self, now: Instant, is_idle: bool) {
+        background::report_activity((!is_idle).then_some(c"sending webhooks"));
+        // Requests, their lookups and idle connections each get a third of the spare descriptors.
+        let limit = (settings::MAX_CONCURRENCY.get() as usize).min(process::spare_descriptors() / 3).max(1);
+        self.senders.schedule(|scheduler| scheduler.capacity = limit);
+        self.reader.targets.keep_idle_connections(limit);
+        if self.reader.should_retry_locked(now) {
+            self.forget_everything();
+        }
+        if now - self.last_sweep > SWEEP_INTERVAL {
+            self.owed = self.owed.max(Scope::Overflow);
+            self.backlog.forget_idle();
+            self.senders.schedule(|scheduler| scheduler.forget_idle(now));
+        }
+    }
+
+    fn sweep(&mut self) {
+        let started = Instant::now();
+        if self.owed == Scope::Listed || started < self.sweep_not_before {
+            return;
+        }
+        if self.owed >= Scope::Unknown {
+            self.forget_everything();
+        }
+        let Some(heads) = self.session.transaction(|| Ok(reader::queue_heads())) else { return };
+        for (endpoint, floor) in heads {
+            self.backlog.lower(endpoint, floor);
+        }
+        self.last_sweep = Instant::now();
+        // However often sweeps are asked for, they leave most of our time for sending.
+        self.sweep_not_before = self.last_sweep + ((self.last_sweep - started) * 10).max(Duration::from_millis(20));
+        self.owed = Scope::Listed;
+    }
+
+    fn read(&mut self) {
+        if self.recorder.is_overloaded() || !self.backlog.has_due_endpoint() {
+            return;
+        }
+        let Some(batch) = self.session.transaction(|| self.reader.read(&mut self.backlog)) else {
+            self.backlog.abandon_read();
+            return self.forget_everything();
+        };
+        self.seat.park(&batch.parked);
+        self.backlog.hand_over(batch.jobs, &self.senders);
+        self.recorder.add(batch.ended);
+    }
+
+    fn record(&mut self) {
+        if self.next_record().is_some_and(|at| at <= Instant::now()) {
+            self.record_now();
+        }
+    }
+
+    fn next_record(&self) -> Option<Instant> {
+        self.recorder.next_write(self.senders.finished_count(), self.backlog.awaits_records())
+    }
+
+    fn record_now(&mut self) {
+        self.recorder.add(self.senders.take_finished());
+        for (receipt, next_due) in self.recorder.write(&mut self.session) {
+            self.backlog.release(&receipt, next_due);
+        }
+    }
+
+    fn time_to_next_work(&mut self) -> Duration {
+        let now = Instant::now();
+        let sweep = (self.owed != Scope::Listed).then_some(self.sweep_not_before);
+        let timed =
+            [sweep, self.next_record(), Some(self.retention.next_step)].into_iter().flatten().map(|at| at - now);
+        let read = self.backlog.time_to_next_read().filter(|_| !self.recorder.is_overloaded());
+        timed.chain(read).min().unwrap_or(TICK).max(self.session.time_to_ready())
+    }
+
+    fn leave(mut self, mut grace: Duration) -> Option<Duration> {
+        let was_busy = !self.backlog.is_idle() || self.owed != Scope::Listed;
+        self.senders.schedule(|scheduler| scheduler.capacity = 0);
+        let mut since = Instant::now();
+        while self.senders.schedule(|scheduler| scheduler.in_flight()) > 0 && since.elapsed() < grace {
+            if grace > GRACE && self.is_turned_out() {
+                (since, grace) = (Instant::now(), GRACE);
+            }
+            self.record_now();
+            process::wait(Duration::from_millis(20));
+        }
+        self.recorder.hurry();
+        self.record_now();
+        if was_busy || self.session.extension_is_gone() {
+            return Some(Duration::ZERO);
+        }
+        [
+            self.backlog.time_to_next_read(),
+            self.reader.time_to_retry_locked(),
+            Some(self.retention.time_to_next_visit()),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+    }
+}

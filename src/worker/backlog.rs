@@ -1,0 +1,267 @@
+//! Where the worker stands in each endpoint's queue, and which endpoint to read next.
+
+use super::board;
+use super::job::{Job, Queued, Receipt};
+use super::lanes::Lanes;
+use super::targets::Prepared;
+use crate::delivery::budget::{Budget, Share};
+use crate::delivery::id::Id;
+use crate::delivery::scheduler::{EndpointKey, Limits};
+use crate::delivery::senders::Senders;
+use crate::postgres::datum::Time;
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+const MIN_DEPTH: usize = 8;
+const MAX_DEPTH: usize = 2048;
+/// One read aims to keep an endpoint's senders busy for this long.
+const READ_LASTS: Duration = Duration::from_millis(50);
+const ROWS_PER_READ: usize = 4096;
+const WAIT_FOR_MEMORY: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+pub struct Backlog {
+    cursors: FxHashMap<EndpointKey, Cursor>,
+    /// Endpoints to read now, first come first served, and those to read at a later time.
+    due: VecDeque<EndpointKey>,
+    later: BTreeSet<(Time, EndpointKey)>,
+    /// The deliveries that are in memory, from being read to being recorded, and whether each has a lane.
+    taken: FxHashMap<Id, bool>,
+    taken_in_lanes: usize,
+    /// Those taken by the read that is under way.
+    unconfirmed: Vec<Queued>,
+    budget: Budget,
+}
+
+pub struct Cursor {
+    /// No row that we have yet to meet is due before this. `None` when there is no such row.
+    pub next: Option<Time>,
+    pub lanes: Lanes,
+    pub memory: Share,
+    pub targets: Prepared,
+    /// How many rows to read at once.
+    pub depth: usize,
+    /// Held, or without its key: there is nothing to do until something changes.
+    pub parked: bool,
+    /// Disabled, paused or deleted: its rows are ended without waiting for their time.
+    pub stopped: bool,
+    /// The size of a payload that memory had no room for.
+    pub needs_room: Option<usize>,
+    hungry: bool,
+    last_full_read: Option<Instant>,
+    place: Option<Place>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Due,
+    Later(Time),
+}
+
+impl Backlog {
+    pub fn cursor(&mut self, endpoint: EndpointKey) -> &mut Cursor {
+        self.cursors.entry(endpoint).or_insert_with(|| Cursor {
+            next: None,
+            lanes: Lanes::default(),
+            memory: self.budget.share(),
+            targets: Prepared::default(),
+            depth: MIN_DEPTH,
+            parked: false,
+            stopped: false,
+            needs_room: None,
+            hungry: true,
+            last_full_read: None,
+            place: None,
+        })
+    }
+
+    pub fn note(&mut self, endpoint: EndpointKey, floor: Time, senders: &Senders<Job>) {
+        if floor == Time::DAWN {
+            self.reset(endpoint, senders);
+        }
+        self.lower(endpoint, floor);
+    }
+
+    pub fn lower(&mut self, endpoint: EndpointKey, floor: Time) {
+        let cursor = self.cursor(endpoint);
+        cursor.next = Some(cursor.next.map_or(floor, |next| next.min(floor)));
+        self.line_up(endpoint);
+    }
+
+    /// A sweep must follow, to find the rows again.
+    pub fn reset_all(&mut self, senders: &Senders<Job>) {
+        for endpoint in self.cursors.keys().copied().collect::<Vec<_>>() {
+            self.reset(endpoint, senders);
+        }
+    }
+
+    /// Drops the jobs that have not started, since they may have the wrong secret or be cancelled.
+    fn reset(&mut self, endpoint: EndpointKey, senders: &Senders<Job>) {
+        for job in senders.schedule(|scheduler| scheduler.withdraw(endpoint)) {
+            self.put_back(&job.queued);
+        }
+        let cursor = self.cursor(endpoint);
+        (cursor.targets, cursor.parked, cursor.needs_room, cursor.hungry) = (Prepared::default(), false, None, true);
+        self.line_up(endpoint);
+    }
+
+    pub fn feed(&mut self, hungry: Vec<EndpointKey>) {
+        for endpoint in hungry {
+            self.cursor(endpoint).hungry = true;
+            self.line_up(endpoint);
+        }
+    }
+
+    pub fn has_due_endpoint(&mut self) -> bool {
+        let now = board::now();
+        while let Some(&(_, endpoint)) = self.later.first().filter(|(at, _)| *at <= now) {
+            self.later.pop_first();
+            self.cursor(endpoint).place = None;
+            self.line_up(endpoint);
+        }
+        !self.due.is_empty()
+    }
+
+    /// The endpoints for one read. Each must be passed to `line_up` afterwards.
+    pub fn take_due(&mut self) -> Vec<EndpointKey> {
+        let (mut endpoints, mut rows) = (Vec::new(), 0);
+        while rows < ROWS_PER_READ
+            && let Some(endpoint) = self.due.pop_front()
+        {
+            let cursor = self.cursor(endpoint);
+            (cursor.place, cursor.needs_room) = (None, None);
+            if cursor.last_full_read.is_none_or(|read| read.elapsed() > READ_LASTS * 4) {
+                cursor.depth = MIN_DEPTH.max(cursor.depth / 2);
+            }
+            rows += cursor.depth;
+            endpoints.push(endpoint);
+        }
+        endpoints
+    }
+
+    pub fn line_up(&mut self, endpoint: EndpointKey) {
+        let now = board::now();
+        let cursor = self.cursor(endpoint);
+        let wanted = cursor.wanted_place(now);
+        let previous = cursor.place;
+        if previous == wanted || previous == Some(Place::Due) {
+            return;
+        }
+        cursor.place = wanted;
+        if let Some(Place::Later(at)) = previous {
+            self.later.remove(&(at, endpoint));
+        }
+        match wanted {
+            Some(Place::Due) => self.due.push_back(endpoint),
+            Some(Place::Later(at)) => drop(self.later.insert((at, endpoint))),
+            None => {}
+        }
+    }
+
+    pub fn is_taken(&self, row: &Queued) -> bool {
+        self.taken.contains_key(&row.id)
+    }
+
+    /// `in_lane` is false for a row that is ended out of its turn.
+    pub fn take(&mut self, row: &Queued, in_lane: bool) {
+        let lane = row.lane.filter(|_| in_lane);
+        if let Some(lane) = lane {
+            self.cursor(row.endpoint).lanes.occupy(lane, row.created_at);
+            self.taken_in_lanes += 1;
+        }
+        self.taken.insert(row.id, lane.is_some());
+        self.unconfirmed.push(*row);
+    }
+
+    pub fn put_back(&mut self, row: &Queued) {
+        self.let_go(row, Some(row.due_at));
+    }
+
+    /// The outcome is in the tables. `next_due` is given if the row is still in the queue.
+    pub fn release(&mut self, receipt: &Receipt, next_due: Option<Time>) {
+        self.let_go(&receipt.queued, next_due);
+    }
+
+    fn let_go(&mut self, row: &Queued, next_due: Option<Time>) {
+        let occupied_lane = self.taken.remove(&row.id).unwrap_or_default();
+        if let Some(lane) = row.lane {
+            let lanes = &mut self.cursor(row.endpoint).lanes;
+            if occupied_lane {
+                lanes.vacate(lane, row.created_at)
+            } else {
+                lanes.meet(lane, row.created_at)
+            }
+            self.taken_in_lanes -= usize::from(occupied_lane);
+            self.line_up(row.endpoint);
+        }
+        if let Some(due) = next_due {
+            self.lower(row.endpoint, due);
+        }
+    }
+
+    pub fn abandon_read(&mut self) {
+        for row in std::mem::take(&mut self.unconfirmed) {
+            self.put_back(&row);
+        }
+    }
+
+    pub fn hand_over(&mut self, jobs: Vec<(EndpointKey, Limits, Vec<Job>)>, senders: &Senders<Job>) {
+        self.unconfirmed.clear();
+        let now = Instant::now();
+        let endpoints: Vec<_> = jobs.iter().map(|(endpoint, ..)| *endpoint).collect();
+        senders.schedule(|scheduler| {
+            for (endpoint, limits, jobs) in jobs.into_iter().filter(|(.., jobs)| !jobs.is_empty()) {
+                let cursor = self.cursor(endpoint);
+                cursor.hungry = scheduler.add(endpoint, limits, jobs, cursor.depth / 2, now);
+            }
+        });
+        endpoints.into_iter().for_each(|endpoint| self.line_up(endpoint));
+    }
+
+    /// Whether a lane's next delivery waits for the one before it to be recorded.
+    pub fn awaits_records(&self) -> bool {
+        self.taken_in_lanes > 0
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.taken.is_empty() && self.due.is_empty()
+    }
+
+    pub fn time_to_next_read(&self) -> Option<Duration> {
+        if self.due.is_empty() {
+            self.later.first().map(|(at, _)| board::now().until(*at))
+        } else {
+            Some(Duration::ZERO)
+        }
+    }
+
+    pub fn forget_idle(&mut self) {
+        let lanes_are_free = !self.awaits_records();
+        self.cursors.retain(|_, cursor| !(cursor.hungry && cursor.place.is_none() && lanes_are_free));
+    }
+}
+
+impl Cursor {
+    /// A read came back full. If the one before did too and is already used up, read more next time.
+    pub fn note_full_read(&mut self) {
+        let now = Instant::now();
+        if self.last_full_read.replace(now).is_some_and(|read| now - read < READ_LASTS) {
+            self.depth = MAX_DEPTH.min(self.depth * 2);
+        }
+    }
+
+    fn wanted_place(&self, now: Time) -> Option<Place> {
+        if !self.hungry || self.parked {
+            return None;
+        }
+        let at = if self.lanes.stirred_count() > 0 { now } else { self.next? };
+        Some(if self.needs_room.is_some_and(|size| !self.memory.has_room(size)) {
+            Place::Later(now.after(WAIT_FOR_MEMORY))
+        } else if at <= now || self.stopped {
+            Place::Due
+        } else {
+            Place::Later(at)
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! Runs retention in small steps between the worker's other duties.
+
+use super::session::Session;
+use crate::postgres::datum::Jsonb;
+use std::time::{Duration, Instant};
+
+const ROWS_PER_STEP: i32 = 500;
+/// The first deliveries go before the first pass.
+const FIRST_PASS: Duration = Duration::from_millis(100);
+const PASS_INTERVAL: Duration = Duration::from_secs(60);
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(2);
+const VISIT_INTERVAL: Duration = Duration::from_secs(60 * 60);
+
+pub struct Retention {
+    pub next_step: Instant,
+    /// Where the last step stopped, in a form that only the SQL function reads.
+    position: Jsonb,
+    /// The shortest time that anything is kept for. Known once a pass has finished.
+    shortest_keep: Option<Duration>,
+    in_pass: bool,
+    recorded_since_step: usize,
+}
+
+impl Retention {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            next_step: now + FIRST_PASS,
+            position: Jsonb("{}".into()),
+            shortest_keep: None,
+            in_pass: false,
+            recorded_since_step: 0,
+        }
+    }
+
+    /// The times to keep may have changed.
+    pub fn restart(&mut self) {
+        *self = Self::new(Instant::now());
+    }
+
+    pub fn has_finished_a_pass(&self) -> bool {
+        self.shortest_keep.is_some() && !self.in_pass
+    }
+
+    pub fn time_to_next_visit(&self) -> Duration {
+        let shortest_keep = self.shortest_keep.filter(|_| !self.in_pass);
+        shortest_keep.map_or(Duration::ZERO, |keep| keep.clamp(SHORTEST_INTERVAL, VISIT_INTERVAL))
+    }
+
+    /// A step also comes early when deliveries are `recorded` nearly as fast as steps remove them.
+    pub fn step(&mut self, session: &mut Session, recorded: usize) {
+        const RECORDED_PER_STEP: usize = ROWS_PER_STEP as usize * 9 / 10;
+        self.recorded_since_step = if self.in_pass { self.recorded_since_step + recorded } else { 0 };
+        let started = Instant::now();
+        if started < self.next_step && self.recorded_since_step < RECORDED_PER_STEP {
+            return;
+        }
+        self.recorded_since_step = self.recorded_since_step.saturating_sub(RECORDED_PER_STEP);
+        let step = || {
+            Ok(query!("retention_step")
+                .rows(&[&self.position, &ROWS_PER_STEP], |row| (row.next(), row.next::<Option<f64>>()))
+                .pop())
+        };
+        let Some((position, shortest_keep)) = session.transaction(step).flatten() else {
+            (self.next_step, self.recorded_since_step) = (Instant::now() + SHORTEST_INTERVAL, 0);
+            return;
+        };
+        (self.position, self.in_pass) = (position, shortest_keep.is_none());
+        self.shortest_keep = shortest_keep.map(Duration::from_secs_f64).or(self.shortest_keep);
+        let rest = match self.shortest_keep {
+            Some(keep) if !self.in_pass => keep.clamp(SHORTEST_INTERVAL, PASS_INTERVAL),
+            _ if self.recorded_since_step >= RECORDED_PER_STEP => Duration::ZERO,
+            _ => started.elapsed() * 3,
+        };
+        self.next_step = Instant::now() + rest;
+    }
+}

@@ -1,0 +1,106 @@
+//! The worker's connection: short transactions that may fail without harm.
+
+use super::board;
+use crate::postgres::error::{Error, Level, Result, code};
+use crate::postgres::privilege::SAFE_PATH;
+use crate::postgres::{Oid, background, catalog, guc, transaction};
+use std::ffi::CStr;
+use std::time::{Duration, Instant};
+
+const AFTER_LOCK_WAIT: Duration = Duration::from_millis(10);
+const AFTER_ERROR: Duration = Duration::from_secs(1);
+/// Trouble is over when nothing has failed for this long.
+const RECOVERY: Duration = Duration::from_secs(2);
+
+/// These override whatever the database's owner has set.
+const SETTINGS: &[(&CStr, &str)] = &[
+    (c"search_path", SAFE_PATH),
+    (c"role", "none"),
+    (c"default_transaction_isolation", "read committed"),
+    (c"default_transaction_read_only", "off"),
+    #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+    (c"transaction_timeout", "0"),
+    // An application's open transaction must not stall us, and in a deadlock we are the one to yield.
+    (c"lock_timeout", "20ms"),
+    // What we record is on disk before we act on it, but a missing standby does not stop us.
+    (c"synchronous_commit", "local"),
+    // Plans are kept while tables grow from nothing to millions of rows, so only index lookups will do.
+    (c"plan_cache_mode", "force_generic_plan"),
+    (c"enable_seqscan", "off"),
+    (c"enable_bitmapscan", "off"),
+    (c"enable_hashjoin", "off"),
+    (c"enable_mergejoin", "off"),
+    (c"enable_material", "off"),
+    (c"enable_memoize", "off"),
+    (c"enable_indexscan", "on"),
+    (c"enable_nestloop", "on"),
+    (c"max_parallel_workers_per_gather", "0"),
+    (c"jit", "off"),
+];
+
+pub struct Session {
+    database: Oid,
+    extension: Oid,
+    extension_is_gone: bool,
+    ready_at: Instant,
+    trouble: Option<(String, Instant)>,
+}
+
+impl Session {
+    /// `None` if the database does not have the extension.
+    pub fn open(database: Oid) -> Result<Option<Self>> {
+        background::connect(Some(database));
+        let extension = transaction::run(|| {
+            SETTINGS.iter().for_each(|(name, value)| guc::set_for_session(name, value));
+            Ok(catalog::extension())
+        });
+        let extension = extension.map_err(|caught| Error::new(code::WRONG_STATE, caught.message))?;
+        board::roster(|roster| roster.set_trouble(database, None));
+        Ok(extension.map(|extension| Self {
+            database,
+            extension,
+            extension_is_gone: false,
+            ready_at: Instant::now(),
+            trouble: None,
+        }))
+    }
+
+    /// `None` if it failed and was rolled back.
+    pub fn transaction<T>(&mut self, work: impl FnOnce() -> Result<T>) -> Option<T> {
+        // Once the extension is dropped, anyone could make objects with the names that we use.
+        match transaction::run(|| (catalog::extension() == Some(self.extension)).then(work).transpose()) {
+            Ok(result) => {
+                self.extension_is_gone = result.is_none();
+                if self.trouble.take_if(|(_, since)| since.elapsed() > RECOVERY).is_some() {
+                    board::roster(|roster| roster.set_trouble(self.database, None));
+                }
+                return result;
+            }
+            Err(caught) if caught.is_lock_wait() => self.ready_at = Instant::now() + AFTER_LOCK_WAIT,
+            Err(caught) => self.failed(caught.message),
+        }
+        None
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.time_to_ready().is_zero()
+    }
+
+    pub fn time_to_ready(&self) -> Duration {
+        self.ready_at - Instant::now()
+    }
+
+    pub fn extension_is_gone(&self) -> bool {
+        self.extension_is_gone
+    }
+
+    fn failed(&mut self, message: String) {
+        if self.trouble.as_ref().is_none_or(|(known, _)| *known != message) {
+            Error::new(code::WARNING, format!("the webhooks worker failed and will keep trying: {message}"))
+                .report(Level::Warning);
+            board::roster(|roster| roster.set_trouble(self.database, Some(&message)));
+        }
+        self.ready_at = Instant::now() + AFTER_ERROR;
+        self.trouble = Some((message, Instant::now()));
+    }
+}
