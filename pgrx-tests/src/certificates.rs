@@ -2,9 +2,7 @@
 
 use std::sync::LazyLock;
 
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
-};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd};
 
 use crate::sandbox;
 
@@ -58,9 +56,7 @@ impl Certificate {
             params.not_after = date_time_ymd(2020, 1, 1);
         }
         let other_issuer = match self {
-            Self::Chained | Self::MissingIntermediate => {
-                Some(authority("Test intermediate", Some(&TRUSTED)))
-            }
+            Self::Chained | Self::MissingIntermediate => Some(authority("Test intermediate", Some(&TRUSTED))),
             Self::Untrusted => Some(authority("Unknown root", None)),
             _ => None,
         };

@@ -132,16 +132,14 @@ impl Cluster {
     }
 
     fn base_backup(&self, builder: ClusterBuilder, options: &[&str]) -> Self {
-        let copy = builder
-            .installation(self.installation.clone())
-            .fill(|_, data| {
-                self.command("pg_basebackup")
-                    .args(["--checkpoint=fast", "--no-sync"])
-                    .args(options)
-                    .arg("-D")
-                    .arg(data)
-                    .run();
-            });
+        let copy = builder.installation(self.installation.clone()).fill(|_, data| {
+            self.command("pg_basebackup")
+                .args(["--checkpoint=fast", "--no-sync"])
+                .args(options)
+                .arg("-D")
+                .arg(data)
+                .run();
+        });
         copy.start();
         copy
     }
@@ -188,17 +186,14 @@ impl Cluster {
     /// The session still speaks UTF-8.
     #[track_caller]
     pub fn create_database_in(&self, name: &str, encoding: &str) -> Db {
-        self.connect().execute(&format!(
-            "CREATE DATABASE \"{name}\" TEMPLATE template0 ENCODING '{encoding}'"
-        ));
+        self.connect().execute(&format!("CREATE DATABASE \"{name}\" TEMPLATE template0 ENCODING '{encoding}'"));
         self.connect_to(name)
     }
 
     /// Creates a login role with options such as `IN ROLE webhooks_emitter`, and connects as it.
     #[track_caller]
     pub fn create_user(&self, name: &str, options: &str) -> Db {
-        self.connect()
-            .execute(&format!("CREATE ROLE \"{name}\" LOGIN {options}"));
+        self.connect().execute(&format!("CREATE ROLE \"{name}\" LOGIN {options}"));
         self.connect_as(POSTGRES, name)
     }
 
@@ -220,20 +215,14 @@ impl Cluster {
     /// One of the installation's programs, such as `pg_dump`, aimed at this cluster.
     pub fn command(&self, program: &str) -> Command {
         let mut command = self.installation.command(program);
-        command
-            .current_dir(self.dir())
-            .env("PGHOST", self.dir())
-            .env("PGUSER", POSTGRES);
+        command.current_dir(self.dir()).env("PGHOST", self.dir()).env("PGUSER", POSTGRES);
         command
     }
 
     /// Runs a script, stopping at its first error. Returns unaligned rows.
     #[track_caller]
     pub fn psql(&self, database: &str, script: &str) -> String {
-        self.command("psql")
-            .args(["-XqAt", "-v", "ON_ERROR_STOP=1", "-d", database])
-            .input(script)
-            .run()
+        self.command("psql").args(["-XqAt", "-v", "ON_ERROR_STOP=1", "-d", database]).input(script).run()
     }
 
     /// For other drivers, and for `CREATE SUBSCRIPTION`.

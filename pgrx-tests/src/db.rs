@@ -36,12 +36,7 @@ impl Db {
         let sink = notices.clone();
         let mut config = address.config(database, user);
         config.notice_callback(move |notice| sink.lock().push((&notice).into()));
-        let db = Self {
-            address,
-            config,
-            session: Mutex::default(),
-            notices,
-        };
+        let db = Self { address, config, session: Mutex::default(), notices };
         drop(db.client());
         db
     }
@@ -59,9 +54,7 @@ impl Db {
             Some((opened_in, client)) if opened_in == incarnation => client,
             _ => self.config.connect(NoTls)?,
         };
-        Ok(MutexGuard::map(session, |session| {
-            &mut session.insert((incarnation, client)).1
-        }))
+        Ok(MutexGuard::map(session, |session| &mut session.insert((incarnation, client)).1))
     }
 
     /// Runs one or more statements, and returns the rows of them all.
@@ -161,11 +154,7 @@ impl Db {
     pub fn wait_within(&self, limit: Duration, sql: &str, expected: &str) {
         let outcome = poll(limit, || {
             let found = self.lines(sql).join("\n");
-            if found == expected {
-                Ok(())
-            } else {
-                Err(found)
-            }
+            if found == expected { Ok(()) } else { Err(found) }
         });
         if let Err(last) = outcome {
             panic!("{sql}\nshould give {expected:?}, and after {limit:?} gives {last:?}");

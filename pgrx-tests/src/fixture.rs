@@ -18,10 +18,7 @@ impl ClusterBuilder {
     /// Trusts the test CA, and lets `internal` endpoints reach any port of localhost.
     pub fn trusting_receivers(self) -> Self {
         self.setting("webhooks.ca_file", certificates::ca_file())
-            .setting(
-                "webhooks.allowed_origins",
-                "https://localhost:*, http://localhost:*",
-            )
+            .setting("webhooks.allowed_origins", "https://localhost:*, http://localhost:*")
     }
 }
 
@@ -51,9 +48,7 @@ impl Db {
     #[track_caller]
     pub fn create_public_endpoint(&self, id: &str, url: &str) {
         let (id, url) = (quote(id), quote(url));
-        self.execute(&format!(
-            "SELECT webhooks.create_endpoint({url}, id => {id})"
-        ));
+        self.execute(&format!("SELECT webhooks.create_endpoint({url}, id => {id})"));
     }
 
     /// Returns the new delivery's id.
@@ -116,10 +111,7 @@ impl Db {
 }
 
 impl Fixture {
-    #[expect(
-        clippy::new_without_default,
-        reason = "starting a cluster is no default value"
-    )]
+    #[expect(clippy::new_without_default, reason = "starting a cluster is no default value")]
     #[track_caller]
     pub fn new() -> Self {
         Self::with_settings(&[])
@@ -155,12 +147,7 @@ impl Fixture {
     #[track_caller]
     pub fn on(cluster: Cluster) -> Self {
         let db = cluster.connect();
-        Self {
-            secret: db.install(),
-            db,
-            cluster,
-            receiver: Receiver::start(),
-        }
+        Self { secret: db.install(), db, cluster, receiver: Receiver::start() }
     }
 
     /// Creates an endpoint that sends to the receiver's path `/<id>`.

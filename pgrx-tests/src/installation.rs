@@ -49,10 +49,7 @@ impl Installation {
             });
             templates[index].1.path().to_owned()
         };
-        sandbox::unprivileged("cp")
-            .arg("-a")
-            .args([&template, data])
-            .run();
+        sandbox::unprivileged("cp").arg("-a").args([&template, data]).run();
     }
 
     fn initdb(&self) -> TempDir {

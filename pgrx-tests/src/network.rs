@@ -44,9 +44,7 @@ pub(crate) fn start_nameserver_if_isolated() {
 
 /// An unused address that passes for public and is on the namespace's `lo`.
 pub fn public_address() -> Ipv4Addr {
-    let network: Ipv4Addr = sandbox::variable(PUBLIC_NETWORK)
-        .parse()
-        .expect("an address");
+    let network: Ipv4Addr = sandbox::variable(PUBLIC_NETWORK).parse().expect("an address");
     Ipv4Addr::from_bits(network.to_bits() + next_number())
 }
 

@@ -44,13 +44,8 @@ fn run_to(command: &mut Command, success: bool) -> (String, String) {
         Ok(output) => output,
         Err(error) => panic!("cannot run {command:?}: {error}"),
     };
-    let [stdout, stderr] =
-        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-    assert!(
-        output.status.success() == success,
-        "{command:?} ended with {}\n{stdout}\n{stderr}",
-        output.status
-    );
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    assert!(output.status.success() == success, "{command:?} ended with {}\n{stdout}\n{stderr}", output.status);
     (stdout, stderr)
 }
 

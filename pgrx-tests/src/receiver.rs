@@ -63,11 +63,7 @@ impl Receiver {
         };
         let acceptor = server.clone();
         thread::spawn(move || acceptor.accept(&listener));
-        Self {
-            server,
-            address,
-            origin,
-        }
+        Self { server, address, origin }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -81,11 +77,7 @@ impl Receiver {
 
 /// Answering. A path of `""` stands for every path that has no answer of its own.
 impl Receiver {
-    pub fn reply_with(
-        &self,
-        path: &str,
-        handler: impl Fn(&Request) -> Reply + Send + Sync + 'static,
-    ) {
+    pub fn reply_with(&self, path: &str, handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
         let mut handlers = self.server.handlers.lock();
         handlers.insert(path.into(), Arc::new(handler));
     }
@@ -97,9 +89,7 @@ impl Receiver {
     /// Gives each reply once, and the last one from then on.
     pub fn reply_in_turn(&self, path: &str, replies: impl Into<Vec<Reply>>) {
         let (replies, turn) = (replies.into(), AtomicUsize::new(0));
-        self.reply_with(path, move |_| {
-            replies[turn.fetch_add(1, SeqCst).min(replies.len() - 1)].clone()
-        });
+        self.reply_with(path, move |_| replies[turn.fetch_add(1, SeqCst).min(replies.len() - 1)].clone());
     }
 
     /// Answers nothing until the returned gate is opened.

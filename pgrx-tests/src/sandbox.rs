@@ -47,11 +47,7 @@ pub fn write_private(path: &Path, contents: impl AsRef<[u8]>) {
 /// It inherits only `PATH`, so that the caller's `PG*` variables cannot point it at a real cluster.
 pub fn unprivileged(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
-    command
-        .env_clear()
-        .env("PATH", variable("PATH"))
-        .env("LANG", "C.UTF-8")
-        .current_dir(root());
+    command.env_clear().env("PATH", variable("PATH")).env("LANG", "C.UTF-8").current_dir(root());
     if geteuid().is_root() {
         command.uid(NOBODY).gid(NOBODY);
     }

@@ -7,18 +7,11 @@ use super::log::{LINE_PREFIX, ServerLog};
 use super::{Address, Cluster};
 use crate::{Installation, network, sandbox};
 
-const ALWAYS: [(&str, &str); 3] = [
-    ("shared_preload_libraries", "webhooks"),
-    ("listen_addresses", ""),
-    ("log_line_prefix", LINE_PREFIX),
-];
+const ALWAYS: [(&str, &str); 3] =
+    [("shared_preload_libraries", "webhooks"), ("listen_addresses", ""), ("log_line_prefix", LINE_PREFIX)];
 
 /// A process crash loses nothing without fsync, and many small clusters run at once.
-const LIGHTWEIGHT: [(&str, &str); 3] = [
-    ("fsync", "off"),
-    ("shared_buffers", "32MB"),
-    ("log_checkpoints", "off"),
-];
+const LIGHTWEIGHT: [(&str, &str); 3] = [("fsync", "off"), ("shared_buffers", "32MB"), ("log_checkpoints", "off")];
 
 #[derive(Default)]
 pub struct ClusterBuilder {

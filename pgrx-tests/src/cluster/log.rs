@@ -7,13 +7,7 @@ use std::path::PathBuf;
 pub const LINE_PREFIX: &str = "%m [%p] %e ";
 
 /// pgrx reports a panic on the main thread as an internal error, which is XX000.
-const FAULTS: [&str; 5] = [
-    "was terminated by signal",
-    "panicked at",
-    "PANIC:",
-    "XX000 ERROR:",
-    "XX000 FATAL:",
-];
+const FAULTS: [&str; 5] = ["was terminated by signal", "panicked at", "PANIC:", "XX000 ERROR:", "XX000 FATAL:"];
 const TAIL_LINES: usize = 40;
 
 pub struct ServerLog(pub PathBuf);

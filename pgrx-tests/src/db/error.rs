@@ -17,9 +17,7 @@ pub struct SqlError {
 impl SqlError {
     /// Whether the message, detail or hint contains the text.
     pub fn mentions(&self, text: &str) -> bool {
-        [&self.message, &self.detail, &self.hint]
-            .iter()
-            .any(|field| field.contains(text))
+        [&self.message, &self.detail, &self.hint].iter().any(|field| field.contains(text))
     }
 
     #[track_caller]
@@ -66,12 +64,6 @@ impl From<&DbError> for SqlError {
 impl From<postgres::Error> for SqlError {
     /// A lost connection has no SQLSTATE.
     fn from(error: postgres::Error) -> Self {
-        error.as_db_error().map_or_else(
-            || Self {
-                message: format!("{error:?}"),
-                ..Self::default()
-            },
-            Self::from,
-        )
+        error.as_db_error().map_or_else(|| Self { message: format!("{error:?}"), ..Self::default() }, Self::from)
     }
 }

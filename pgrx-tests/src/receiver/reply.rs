@@ -49,11 +49,7 @@ pub struct Reply {
 
 impl Reply {
     pub fn status(status: u16) -> Self {
-        Self {
-            status: Some(status),
-            closes: false,
-            ..Self::close()
-        }
+        Self { status: Some(status), closes: false, ..Self::close() }
     }
 
     pub fn ok() -> Self {

@@ -78,21 +78,12 @@ impl Request {
             method: parsed.method?.into(),
             target: parsed.path?.into(),
             headers: (parsed.headers.iter())
-                .map(|header| {
-                    (
-                        header.name.into(),
-                        String::from_utf8_lossy(header.value).into(),
-                    )
-                })
+                .map(|header| (header.name.into(), String::from_utf8_lossy(header.value).into()))
                 .collect(),
             body: Vec::new(),
             arrived: Instant::now(),
         };
-        let length = request
-            .header("content-length")
-            .unwrap_or("0")
-            .parse()
-            .ok()?;
+        let length = request.header("content-length").unwrap_or("0").parse().ok()?;
         let read = stream.take(length).read_to_end(&mut request.body).ok()?;
         (read as u64 == length).then_some(request)
     }

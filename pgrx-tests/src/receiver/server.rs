@@ -96,10 +96,7 @@ impl Server {
 pub fn tls_config(identity: &Identity) -> Arc<ServerConfig> {
     let chain = CertificateDer::pem_slice_iter(identity.chain_pem.as_bytes());
     let key = PrivateKeyDer::from_pem_slice(identity.key_pem.as_bytes()).expect("a PEM key");
-    #[expect(
-        deprecated,
-        reason = "a test server needs no post-quantum key exchange"
-    )]
+    #[expect(deprecated, reason = "a test server needs no post-quantum key exchange")]
     let provider = rustls::crypto::ring::default_provider();
     let config = ServerConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()

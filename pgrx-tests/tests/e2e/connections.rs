@@ -19,10 +19,7 @@ fn a_receiver_that_closes_after_every_answer_costs_no_attempt() {
     let fx = Fixture::with_endpoint("crm");
     fx.receiver.reply("/crm", Reply::ok().then_close());
     fx.db.emit_many("order.paid", 200);
-    fx.db.wait_for(
-        "SELECT success, count(*) FROM webhooks.attempts GROUP BY 1",
-        "t|200",
-    );
+    fx.db.wait_for("SELECT success, count(*) FROM webhooks.attempts GROUP BY 1", "t|200");
     assert_eq!(fx.receiver.request_count(), 200);
 }
 
@@ -30,8 +27,7 @@ fn a_receiver_that_closes_after_every_answer_costs_no_attempt() {
 fn ten_thousand_deliveries_at_concurrency_32_take_about_32_connections() {
     let fx = Fixture::new();
     fx.endpoint_with("crm", "max_concurrency => 32");
-    fx.receiver
-        .reply("/crm", Reply::ok().delay(Duration::from_millis(5)));
+    fx.receiver.reply("/crm", Reply::ok().delay(Duration::from_millis(5)));
     fx.db.emit_many("order.paid", 10_000);
     fx.receiver.wait_for(10_000);
     fx.db.wait_until_drained();
@@ -47,8 +43,7 @@ fn one_endpoints_backlog_does_not_keep_another_waiting() {
     let fx = Fixture::with_settings(&[("webhooks.max_concurrency", "8")]);
     fx.endpoint_with("bulk", "events => '{report.row}'");
     fx.endpoint_with("crm", "events => '{order.paid}'");
-    fx.receiver
-        .reply("/bulk", Reply::ok().delay(Duration::from_millis(50)));
+    fx.receiver.reply("/bulk", Reply::ok().delay(Duration::from_millis(50)));
     fx.db.emit_many("report.row", 5000);
     fx.receiver.wait_for(50);
 
@@ -61,9 +56,7 @@ fn one_endpoints_backlog_does_not_keep_another_waiting() {
 fn proxy_variables_in_the_servers_environment_are_ignored() {
     let proxy = Receiver::plain_http();
     let variables = ["https_proxy", "HTTPS_PROXY", "ALL_PROXY"];
-    let builder = (variables.iter()).fold(Cluster::builder(), |builder, name| {
-        builder.env(name, &proxy.url(""))
-    });
+    let builder = (variables.iter()).fold(Cluster::builder(), |builder, name| builder.env(name, &proxy.url("")));
     let fx = Fixture::on(builder.trusting_receivers().start());
     fx.endpoint("crm");
     fx.emit_and_wait("state = 'success'");

@@ -101,19 +101,11 @@ fn a_lookup_that_stalls_is_given_two_seconds() {
 
     let saving = Instant::now();
     assert_saved_with_a_warning(&fx, &host);
-    assert!(
-        two_seconds_or_so.contains(&saving.elapsed()),
-        "{:?}",
-        saving.elapsed()
-    );
+    assert!(two_seconds_or_so.contains(&saving.elapsed()), "{:?}", saving.elapsed());
 
     let sending = Instant::now();
     fx.emit_and_wait("state = 'pending' AND error ~* 'DNS|resolve'");
-    assert!(
-        two_seconds_or_so.contains(&sending.elapsed()),
-        "{:?}",
-        sending.elapsed()
-    );
+    assert!(two_seconds_or_so.contains(&sending.elapsed()), "{:?}", sending.elapsed());
 }
 
 /// U6
@@ -121,12 +113,7 @@ fn a_lookup_that_stalls_is_given_two_seconds() {
 fn a_test_of_an_unknown_name_fails_with_no_attempt() {
     let fx = Fixture::new();
     assert_saved_with_a_warning(&fx, &Host::unique());
-    let test =
-        "SELECT success, http_status, error ~* 'DNS|resolve' FROM webhooks.test_endpoint('crm')";
+    let test = "SELECT success, http_status, error ~* 'DNS|resolve' FROM webhooks.test_endpoint('crm')";
     assert_eq!(fx.db.value(test), "f|NULL|t");
-    assert_eq!(
-        fx.db
-            .value("SELECT state, attempts FROM webhooks.history('crm')"),
-        "failed|0"
-    );
+    assert_eq!(fx.db.value("SELECT state, attempts FROM webhooks.history('crm')"), "failed|0");
 }

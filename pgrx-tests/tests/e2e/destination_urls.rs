@@ -6,15 +6,8 @@ use webhooks_e2e::{Fixture, Host, Receiver, Reply, network, quote};
 fn assert_refused(fx: &Fixture, urls: &[&str], internal: bool) {
     let before = fx.db.count("webhooks.endpoints");
     for url in urls {
-        let create = format!(
-            "SELECT webhooks.create_endpoint({}, internal => {internal})",
-            quote(url)
-        );
-        fx.db
-            .error(&create)
-            .assert_sqlstate("22023")
-            .assert_column("url")
-            .assert_has_hint();
+        let create = format!("SELECT webhooks.create_endpoint({}, internal => {internal})", quote(url));
+        fx.db.error(&create).assert_sqlstate("22023").assert_column("url").assert_has_hint();
     }
     assert_eq!(fx.db.count("webhooks.endpoints"), before);
 }
@@ -68,17 +61,10 @@ fn a_query_string_a_spelled_out_port_and_a_trailing_dot_are_fine() {
     let host = Host::unique();
     let receiver = Receiver::public(&host);
     let target = "/in?token=a%20b&n=1";
-    fx.db
-        .create_public_endpoint("port", &host.url(&format!(":443{target}")));
-    fx.db
-        .create_public_endpoint("dot", &host.url(&format!(".{target}")));
+    fx.db.create_public_endpoint("port", &host.url(&format!(":443{target}")));
+    fx.db.create_public_endpoint("dot", &host.url(&format!(".{target}")));
     fx.db.emit("order.paid", "{}");
-    assert!(
-        receiver
-            .wait_for(2)
-            .iter()
-            .all(|request| request.target == target)
-    );
+    assert!(receiver.wait_for(2).iter().all(|request| request.target == target));
 }
 
 /// U3. Saving a URL opens no connection.
@@ -148,8 +134,7 @@ fn a_redirect_from_an_internal_endpoint_to_another_origin_is_not_exempt() {
     let fx = Fixture::new();
     let elsewhere = Receiver::start();
     fx.endpoint_with("crm", "profile => 'mailland'");
-    fx.receiver
-        .reply("/crm", Reply::redirect(307, &elsewhere.url("/in")));
+    fx.receiver.reply("/crm", Reply::redirect(307, &elsewhere.url("/in")));
     fx.emit_and_wait("state = 'failed' AND attempts = 1");
     assert_eq!(elsewhere.connection_count(), 0);
 }

@@ -18,24 +18,12 @@ fn data_may_be_a_literal_json_jsonb_text_or_a_bound_parameter() {
     let fx = Fixture::with_endpoint("crm");
     let data = r#"{"order": 42}"#;
     for cast in ["", "::json", "::jsonb", "::text"] {
-        fx.db.execute(&format!(
-            "SELECT webhooks.emit('order.paid', '{data}'{cast})"
-        ));
+        fx.db.execute(&format!("SELECT webhooks.emit('order.paid', '{data}'{cast})"));
     }
     let call = "SELECT webhooks.emit($1, $2)";
-    fx.db
-        .client()
-        .execute(call, &[&"order.paid", &data])
-        .unwrap();
-    let untyped = fx
-        .db
-        .client()
-        .prepare_typed(call, &[Type::UNKNOWN, Type::UNKNOWN])
-        .unwrap();
-    fx.db
-        .client()
-        .execute(&untyped, &[&"order.paid", &data])
-        .unwrap();
+    fx.db.client().execute(call, &[&"order.paid", &data]).unwrap();
+    let untyped = fx.db.client().prepare_typed(call, &[Type::UNKNOWN, Type::UNKNOWN]).unwrap();
+    fx.db.client().execute(&untyped, &[&"order.paid", &data]).unwrap();
 
     for request in fx.receiver.wait_for(6) {
         assert_eq!(request.data(), json!({"order": 42}));
@@ -47,24 +35,14 @@ fn event_ids_are_prefixed_and_rise_with_time() {
     let fx = Fixture::new();
     let ids: Vec<_> = (0..50).map(|_| fx.db.emit("order.paid", "{}")).collect();
     assert!(ids.iter().all(|id| id.starts_with("evt_")), "{ids:?}");
-    assert!(
-        ids.is_sorted_by(|earlier, later| earlier < later),
-        "{ids:?}"
-    );
+    assert!(ids.is_sorted_by(|earlier, later| earlier < later), "{ids:?}");
 }
 
 #[test]
 fn a_malformed_event_type_is_refused_with_a_hint() {
     let fx = Fixture::with_endpoint("crm");
     let too_long = "x".repeat(1000);
-    for bad in [
-        "",
-        "order paid",
-        "order.*",
-        "order\"paid",
-        "order\npaid",
-        &too_long,
-    ] {
+    for bad in ["", "order paid", "order.*", "order\"paid", "order\npaid", &too_long] {
         refusal(&fx, &format!("{}, '{{}}'", quote(bad)))
             .assert_sqlstate("22023")
             .assert_column("type")
@@ -75,14 +53,7 @@ fn a_malformed_event_type_is_refused_with_a_hint() {
 #[test]
 fn text_that_is_not_json_is_refused_with_a_hint() {
     let fx = Fixture::with_endpoint("crm");
-    for bad in [
-        "",
-        "paid",
-        "{\"a\":",
-        "{'a': 1}",
-        "{} {}",
-        r#"1,"livemode":false"#,
-    ] {
+    for bad in ["", "paid", "{\"a\":", "{'a': 1}", "{} {}", r#"1,"livemode":false"#] {
         refusal(&fx, &format!("'order.paid', {}", quote(bad)))
             .assert_sqlstate("22P02")
             .assert_column("data")
@@ -99,9 +70,7 @@ fn a_null_type_data_or_account_is_refused() {
         ("'order.paid', NULL::jsonb", "data"),
         ("'order.paid', '{}', account => NULL", "account"),
     ] {
-        refusal(&fx, arguments)
-            .assert_sqlstate("22004")
-            .assert_column(parameter);
+        refusal(&fx, arguments).assert_sqlstate("22004").assert_column(parameter);
     }
 }
 
@@ -115,7 +84,6 @@ fn a_payload_over_the_limit_is_refused_and_one_under_it_is_sent() {
         .assert_mentions("webhooks.max_payload_size")
         .assert_has_hint();
 
-    fx.db
-        .execute("SELECT webhooks.emit('order.paid', to_json(repeat('x', 15000)))");
+    fx.db.execute("SELECT webhooks.emit('order.paid', to_json(repeat('x', 15000)))");
     assert_eq!(fx.receiver.wait_for(1)[0].data(), json!("x".repeat(15000)));
 }

@@ -13,10 +13,7 @@ fn begin_and_emit(fx: &Fixture, event_type: &str) -> Db {
 fn delivered_types(fx: &Fixture) -> Vec<String> {
     fx.db.wait_until_drained();
     let requests = fx.receiver.requests();
-    let mut types: Vec<_> = requests
-        .iter()
-        .map(|request| request.event_type())
-        .collect();
+    let mut types: Vec<_> = requests.iter().map(|request| request.event_type()).collect();
     types.sort();
     types
 }
@@ -25,8 +22,7 @@ fn delivered_types(fx: &Fixture) -> Vec<String> {
 fn a_rolled_back_event_is_never_sent() {
     let fx = Fixture::with_endpoint("crm");
     begin_and_emit(&fx, "rolled.back").execute("ROLLBACK");
-    fx.db
-        .error("SELECT webhooks.emit('statement.failed', '{}'); SELECT 1 / 0");
+    fx.db.error("SELECT webhooks.emit('statement.failed', '{}'); SELECT 1 / 0");
     drop(begin_and_emit(&fx, "session.ended"));
     fx.db.emit("order.paid", "{}");
 
@@ -78,9 +74,7 @@ fn interleaved_writers_lose_no_event_and_repeat_none() {
                 let session = fx.cluster.connect();
                 for _ in 0..EACH {
                     // The pause between the insert and the commit shuffles the commit order.
-                    session.execute(
-                        "SELECT webhooks.emit('order.paid', '{}'); SELECT pg_sleep(random() / 200)",
-                    );
+                    session.execute("SELECT webhooks.emit('order.paid', '{}'); SELECT pg_sleep(random() / 200)");
                 }
             });
         }

@@ -35,15 +35,11 @@ fn each_active_subscriber_of_the_account_gets_its_own_delivery_of_one_event() {
     let event = fx.db.emit("order.paid", "{}");
     fx.db.wait_until_drained();
 
-    let endpoints = fx
-        .db
-        .lines("SELECT endpoint FROM webhooks.deliveries ORDER BY 1");
+    let endpoints = fx.db.lines("SELECT endpoint FROM webhooks.deliveries ORDER BY 1");
     assert_eq!(endpoints, ["everything", "exact"]);
     let requests = fx.receiver.requests();
     assert!(requests.iter().all(|request| request.event_id() == event));
-    let deliveries: HashSet<_> = (requests.iter())
-        .map(|request| request.header("X-Webhook-Delivery-Id"))
-        .collect();
+    let deliveries: HashSet<_> = (requests.iter()).map(|request| request.header("X-Webhook-Delivery-Id")).collect();
     assert_eq!((requests.len(), deliveries.len()), (2, 2));
 }
 
@@ -51,13 +47,10 @@ fn each_active_subscriber_of_the_account_gets_its_own_delivery_of_one_event() {
 #[test]
 fn retries_and_replays_keep_the_first_url_and_the_same_bytes() {
     let fx = Fixture::with_endpoint("crm");
-    fx.receiver
-        .reply_in_turn("/crm", [Reply::status(500), Reply::ok()]);
+    fx.receiver.reply_in_turn("/crm", [Reply::status(500), Reply::ok()]);
     let (event, delivery) = fx.emit_and_wait("attempts = 1");
     let moved = fx.receiver.url("/moved");
-    fx.db.execute(&format!(
-        "SELECT webhooks.update_endpoint('crm', url => '{moved}')"
-    ));
+    fx.db.execute(&format!("SELECT webhooks.update_endpoint('crm', url => '{moved}')"));
 
     fx.db.retry_now(&delivery);
     fx.db.wait_for_delivery(&delivery, "state = 'success'");
@@ -87,12 +80,7 @@ fn creating_subscribing_or_activating_never_backfills() {
     let later = fx.db.emit("order.paid", "{}");
     fx.db.wait_until_drained();
 
-    let sent: Vec<_> = fx
-        .receiver
-        .requests()
-        .iter()
-        .map(|request| request.event_id())
-        .collect();
+    let sent: Vec<_> = fx.receiver.requests().iter().map(|request| request.event_id()).collect();
     assert_eq!(sent, [&*later; 3]);
 }
 
@@ -100,11 +88,10 @@ fn creating_subscribing_or_activating_never_backfills() {
 #[test]
 fn a_slow_delivery_does_not_hold_back_later_ones() {
     let fx = Fixture::with_endpoint("crm");
-    fx.receiver
-        .reply_with("/crm", |request| match &*request.event_type() {
-            "report.slow" => Reply::hang(),
-            _ => Reply::ok(),
-        });
+    fx.receiver.reply_with("/crm", |request| match &*request.event_type() {
+        "report.slow" => Reply::hang(),
+        _ => Reply::ok(),
+    });
     // Concurrency starts low and grows with successes.
     fx.db.emit_many("order.paid", 20);
     fx.db.wait_until_drained();
@@ -112,16 +99,14 @@ fn a_slow_delivery_does_not_hold_back_later_ones() {
     fx.receiver.wait_for(21);
 
     fx.emit_and_wait("state = 'success'");
-    fx.db
-        .wait_for_delivery(&slow, "state = 'pending' AND attempts = 0");
+    fx.db.wait_for_delivery(&slow, "state = 'pending' AND attempts = 0");
 }
 
 /// V6
 #[test]
 fn a_request_whose_answer_was_lost_in_a_crash_is_sent_again() {
     let fx = Fixture::with_endpoint("crm");
-    fx.receiver
-        .reply_in_turn("/crm", [Reply::hang(), Reply::ok()]);
+    fx.receiver.reply_in_turn("/crm", [Reply::hang(), Reply::ok()]);
     let event = fx.db.emit("order.paid", "{}");
     fx.receiver.wait_for(1);
     fx.cluster.crash();

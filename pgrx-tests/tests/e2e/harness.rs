@@ -8,28 +8,15 @@ use webhooks_e2e::{Cluster, Host, Receiver, Run};
 
 #[test]
 fn the_only_network_interface_is_loopback() {
-    let up = Command::new("ip")
-        .args(["-brief", "link", "show", "up"])
-        .run();
-    let names: Vec<_> = up
-        .lines()
-        .filter_map(|line| line.split(' ').next())
-        .collect();
+    let up = Command::new("ip").args(["-brief", "link", "show", "up"]).run();
+    let names: Vec<_> = up.lines().filter_map(|line| line.split(' ').next()).collect();
     assert_eq!(names, ["lo"]);
 }
 
 #[test]
 fn a_name_resolves_as_the_test_says() {
     let host = Host::unique();
-    let resolve = || {
-        Some(
-            (host.name.as_str(), 443)
-                .to_socket_addrs()
-                .ok()?
-                .next()?
-                .ip(),
-        )
-    };
+    let resolve = || Some((host.name.as_str(), 443).to_socket_addrs().ok()?.next()?.ip());
     assert_eq!(resolve(), None);
     let receiver = Receiver::public(&host);
     assert_eq!(resolve(), Some(receiver.address().ip()));

@@ -3,9 +3,7 @@
 use webhooks_e2e::{Fixture, Reply};
 
 fn events_in(fx: &Fixture, arguments: &str) -> Vec<String> {
-    fx.db.lines(&format!(
-        "SELECT event_id FROM webhooks.history({arguments})"
-    ))
+    fx.db.lines(&format!("SELECT event_id FROM webhooks.history({arguments})"))
 }
 
 #[test]
@@ -18,24 +16,16 @@ fn history_is_newest_first_and_pages_by_fifty() {
 
     assert_eq!(events_in(&fx, "'crm'"), events[..50]);
     assert_eq!(events_in(&fx, "'crm', max_rows => 3"), events[..3]);
-    let last = fx
-        .db
-        .value("SELECT id FROM webhooks.history('crm') OFFSET 49");
-    assert_eq!(
-        events_in(&fx, &format!("'crm', before => '{last}'")),
-        events[50..]
-    );
+    let last = fx.db.value("SELECT id FROM webhooks.history('crm') OFFSET 49");
+    assert_eq!(events_in(&fx, &format!("'crm', before => '{last}'")), events[50..]);
 }
 
 #[test]
 fn history_filters_by_state_and_by_mode() {
     let fx = Fixture::with_endpoint("crm");
-    fx.receiver
-        .reply_in_turn("/crm", [503, 200, 400, 200].map(Reply::status));
+    fx.receiver.reply_in_turn("/crm", [503, 200, 400, 200].map(Reply::status));
     let [pending, success, failed] = [(); 3].map(|()| fx.emit_and_wait("attempts = 1").0);
-    let test = fx
-        .db
-        .value("SELECT event_id FROM webhooks.test_endpoint('crm')");
+    let test = fx.db.value("SELECT event_id FROM webhooks.test_endpoint('crm')");
 
     let cases: [(&str, &[&str]); 7] = [
         ("mode => 'all'", &[&test, &failed, &success, &pending]),
@@ -47,23 +37,15 @@ fn history_filters_by_state_and_by_mode() {
         ("mode => 'production', state => 'success'", &[&success]),
     ];
     for (filter, expected) in cases {
-        assert_eq!(
-            events_in(&fx, &format!("'crm', {filter}")),
-            expected,
-            "{filter}"
-        );
+        assert_eq!(events_in(&fx, &format!("'crm', {filter}")), expected, "{filter}");
     }
 }
 
 #[test]
 fn a_row_shows_what_a_settings_page_needs() {
     let fx = Fixture::with_endpoint("crm");
-    fx.receiver
-        .reply("/crm", Reply::status(503).body("try later"));
-    let event = fx.db.emit(
-        "subscriber.created",
-        r#"{"subscriber": {"email": "zoe@example.com"}}"#,
-    );
+    fx.receiver.reply("/crm", Reply::status(503).body("try later"));
+    let event = fx.db.emit("subscriber.created", r#"{"subscriber": {"email": "zoe@example.com"}}"#);
     let delivery = fx.db.wait_for_delivery(&event, "attempts = 1");
 
     let row = fx.db.value(
@@ -88,8 +70,6 @@ fn history_refuses_a_foreign_or_null_endpoint_and_unknown_filters() {
         ("'crm', state => 'done'", "state"),
         ("'crm', max_rows => -1", "max_rows"),
     ] {
-        fx.db
-            .error(&format!("SELECT * FROM webhooks.history({arguments})"))
-            .assert_column(parameter);
+        fx.db.error(&format!("SELECT * FROM webhooks.history({arguments})")).assert_column(parameter);
     }
 }

@@ -5,10 +5,7 @@ use webhooks_e2e::{Fixture, Request, Scheme, quote};
 #[track_caller]
 fn assert_carries(fx: &Fixture, request: &Request, data: &str) {
     let text = request.text();
-    assert!(
-        text.ends_with(&format!(r#""data":{data}}}"#)),
-        "{text:.2000}"
-    );
+    assert!(text.ends_with(&format!(r#""data":{data}}}"#)), "{text:.2000}");
     assert!(Scheme::DEFAULT.verifies(request, &fx.secret));
 }
 
@@ -31,8 +28,7 @@ fn awkward_json_is_sent_as_given_and_its_signature_verifies() {
     for data in payloads {
         for cast in ["", "::json"] {
             let emit = format!("SELECT webhooks.emit('order.paid', {}{cast})", quote(data));
-            fx.db
-                .wait_for_delivery(&fx.db.value(&emit), "state = 'success'");
+            fx.db.wait_for_delivery(&fx.db.value(&emit), "state = 'success'");
             assert_carries(&fx, &fx.receiver.requests().pop().unwrap(), data);
         }
     }
@@ -42,9 +38,7 @@ fn awkward_json_is_sent_as_given_and_its_signature_verifies() {
 fn jsonb_keeps_every_digit() {
     let fx = Fixture::with_endpoint("crm");
     let number = "12345678901234567890.123456789";
-    fx.db.execute(&format!(
-        "SELECT webhooks.emit('order.paid', '{number}'::jsonb)"
-    ));
+    fx.db.execute(&format!("SELECT webhooks.emit('order.paid', '{number}'::jsonb)"));
     assert_carries(&fx, &fx.receiver.wait_for(1)[0], number);
 }
 

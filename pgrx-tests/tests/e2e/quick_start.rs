@@ -5,9 +5,7 @@ use webhooks_e2e::{Cluster, Db, Fixture, Host, Receiver, Reply, Scheme, certific
 fn run_the_five_statements(db: &Db, receiver: &Receiver) {
     db.execute("CREATE EXTENSION webhooks");
     let secret = db.value("SELECT webhooks.generate_secret()");
-    db.execute(
-        "SELECT * FROM webhooks.create_endpoint('https://hooks.example.com/in', id => 'crm')",
-    );
+    db.execute("SELECT * FROM webhooks.create_endpoint('https://hooks.example.com/in', id => 'crm')");
     let event = db.value(r#"SELECT webhooks.emit('order.paid', '{"order": 42}')"#);
     db.wait_for(
         "SELECT event_id, state, attempts, http_status FROM webhooks.history('crm')",
@@ -25,9 +23,7 @@ fn five_statements_deliver_from_any_database_with_only_the_preload_set() {
     let receiver = Receiver::public(&Host::named("hooks.example.com"));
     // The test CA stands in for a public one as the system's trust store.
     let system_roots = certificates::ca_file();
-    let cluster = Cluster::builder()
-        .env("SSL_CERT_FILE", system_roots)
-        .start();
+    let cluster = Cluster::builder().env("SSL_CERT_FILE", system_roots).start();
 
     run_the_five_statements(&cluster.connect(), &receiver);
     run_the_five_statements(&cluster.create_database("shop"), &receiver);

@@ -15,9 +15,8 @@ fn excerpt_of(fx: &Fixture, reply: Reply) -> String {
     fx.receiver.reply("/crm", reply);
     let (_, delivery) = fx.emit_and_wait("state = 'success' AND attempts = 1");
     assert_eq!(fx.receiver.request_count(), before + 1);
-    let excerpt = fx.db.value(&format!(
-        "SELECT response_excerpt FROM webhooks.attempts WHERE delivery_id = '{delivery}'"
-    ));
+    let excerpt =
+        fx.db.value(&format!("SELECT response_excerpt FROM webhooks.attempts WHERE delivery_id = '{delivery}'"));
     assert!(excerpt.len() <= 1024, "{} bytes", excerpt.len());
     excerpt
 }
@@ -36,14 +35,8 @@ fn worker_peak_memory_kb(fx: &Fixture) -> u64 {
 fn bytes_that_are_not_text_leave_the_rest_of_the_excerpt_readable() {
     let fx = Fixture::with_endpoint("crm");
     for byte in [0x00, 0xFF] {
-        let excerpt = excerpt_of(
-            &fx,
-            Reply::ok().body([b"before", &[byte][..], b"after"].concat()),
-        );
-        assert!(
-            excerpt.starts_with("before") && excerpt.ends_with("after"),
-            "{excerpt:?}"
-        );
+        let excerpt = excerpt_of(&fx, Reply::ok().body([b"before", &[byte][..], b"after"].concat()));
+        assert!(excerpt.starts_with("before") && excerpt.ends_with("after"), "{excerpt:?}");
     }
     // Replacement characters are longer than the bytes that they stand for.
     excerpt_of(&fx, Reply::ok().body([0xFF; 2000]));
@@ -66,22 +59,15 @@ fn a_gzip_body_that_nobody_asked_for_is_recorded_without_control_characters() {
     let reply = Reply::ok().header("Content-Encoding", "gzip");
 
     let excerpt = excerpt_of(&fx, reply.body(gzip.finish().unwrap()));
-    assert!(
-        !excerpt.contains(|c: char| c.is_control() && !c.is_whitespace()),
-        "{excerpt:?}"
-    );
-    let asked_for = fx.receiver.requests()[0]
-        .header("Accept-Encoding")
-        .map(str::to_owned);
+    assert!(!excerpt.contains(|c: char| c.is_control() && !c.is_whitespace()), "{excerpt:?}");
+    let asked_for = fx.receiver.requests()[0].header("Accept-Encoding").map(str::to_owned);
     assert!(!asked_for.unwrap_or_default().contains("gzip"));
 }
 
 #[test]
 fn a_header_that_is_not_ascii_does_no_harm() {
     let fx = Fixture::with_endpoint("crm");
-    let reply = Reply::ok()
-        .header("X-Name", "Zoë")
-        .header("Retry-After", b"\xE9\xFF");
+    let reply = Reply::ok().header("X-Name", "Zoë").header("Retry-After", b"\xE9\xFF");
     assert_eq!(excerpt_of(&fx, reply.body("thanks")), "thanks");
 }
 
@@ -102,17 +88,10 @@ fn a_huge_or_endless_body_is_a_quick_success_in_bounded_memory() {
     fx.receiver.wait_for(2);
     let before = worker_peak_memory_kb(&fx);
 
-    for reply in [
-        Reply::ok().body(vec![b'x'; 100 << 20]),
-        Reply::ok().endless_body(),
-    ] {
+    for reply in [Reply::ok().body(vec![b'x'; 100 << 20]), Reply::ok().endless_body()] {
         assert_eq!(excerpt_of(&fx, reply), "x".repeat(1024));
     }
-    assert!(
-        fx.db
-            .int("SELECT max(duration_ms) FROM webhooks.attempts WHERE success")
-            < 10_000
-    );
+    assert!(fx.db.int("SELECT max(duration_ms) FROM webhooks.attempts WHERE success") < 10_000);
     let growth = worker_peak_memory_kb(&fx) - before;
     assert!(growth < 20_000, "the worker grew by {growth} kB");
 }
@@ -120,8 +99,7 @@ fn a_huge_or_endless_body_is_a_quick_success_in_bounded_memory() {
 #[test]
 fn a_dripping_body_is_a_success_within_the_timeout() {
     let fx = Fixture::new();
-    fx.db
-        .execute("SELECT webhooks.define_profile('impatient', timeout => '2 s')");
+    fx.db.execute("SELECT webhooks.define_profile('impatient', timeout => '2 s')");
     fx.endpoint_with("crm", "profile => 'impatient'");
     let excerpt = excerpt_of(&fx, Reply::ok().dripping_body(Duration::from_millis(100)));
     assert!(excerpt.starts_with('x'), "{excerpt:?}");

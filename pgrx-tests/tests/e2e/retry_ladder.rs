@@ -12,10 +12,7 @@ fn seven_attempts_climb_the_ladder_and_then_the_delivery_is_dead() {
     let (_, delivery) = fx.emit_and_wait("attempts = 1");
 
     for (attempt, delay) in (1..).zip(["1m", "5m", "30m", "2h", "12h", "24h"]) {
-        fx.db.wait_for_delivery(
-            &delivery,
-            &format!("attempts = {attempt} AND state = 'pending'"),
-        );
+        fx.db.wait_for_delivery(&delivery, &format!("attempts = {attempt} AND state = 'pending'"));
         let off_by = fx.db.float(&format!(
             "SELECT extract(epoch FROM d.next_retry_at - a.attempted_at - interval '{delay}')
                     - a.duration_ms / 1000.0
@@ -26,8 +23,7 @@ fn seven_attempts_climb_the_ladder_and_then_the_delivery_is_dead() {
         assert_eq!(fx.db.retry_now(&delivery), 1);
     }
 
-    let dead =
-        "state = 'dead' AND attempts = 7 AND next_retry_at IS NULL AND finished_at IS NOT NULL";
+    let dead = "state = 'dead' AND attempts = 7 AND next_retry_at IS NULL AND finished_at IS NOT NULL";
     fx.db.wait_for_delivery(&delivery, dead);
     assert_eq!(fx.db.retry_now(&delivery), 0);
     assert_eq!(fx.receiver.request_count(), 7);
@@ -35,9 +31,7 @@ fn seven_attempts_climb_the_ladder_and_then_the_delivery_is_dead() {
         "SELECT attempt, success, http_status, response_excerpt
          FROM webhooks.attempts ORDER BY attempted_at",
     );
-    let expected: Vec<_> = (1..=7)
-        .map(|attempt| format!("{attempt}|f|503|down"))
-        .collect();
+    let expected: Vec<_> = (1..=7).map(|attempt| format!("{attempt}|f|503|down")).collect();
     assert_eq!(logged, expected);
 }
 
@@ -45,17 +39,13 @@ fn seven_attempts_climb_the_ladder_and_then_the_delivery_is_dead() {
 #[test]
 fn the_status_decides_between_success_retry_and_final_failure() {
     let fx = Fixture::new();
-    fx.receiver.reply_with("", |request| {
-        Reply::redirect(request.path()[1..].parse().unwrap(), "/200")
-    });
+    fx.receiver.reply_with("", |request| Reply::redirect(request.path()[1..].parse().unwrap(), "/200"));
     let outcomes: [(&str, &[u16]); 3] = [
         ("success", &[200, 201, 202, 204, 299]),
         ("pending", &[408, 429, 500, 502, 503, 599]),
         ("failed", &[301, 304, 307, 400, 401, 404, 410, 422]),
     ];
-    let cases = outcomes
-        .iter()
-        .flat_map(|(state, all)| all.iter().map(move |status| (status, state)));
+    let cases = outcomes.iter().flat_map(|(state, all)| all.iter().map(move |status| (status, state)));
     for (status, _) in cases.clone() {
         fx.endpoint(&status.to_string());
     }
@@ -63,8 +53,7 @@ fn the_status_decides_between_success_retry_and_final_failure() {
 
     for (status, state) in cases.clone() {
         let outcome = format!("http_status = {status} AND state = '{state}' AND attempts = 1");
-        fx.db
-            .wait_for_delivery(&event, &format!("endpoint = '{status}' AND {outcome}"));
+        fx.db.wait_for_delivery(&event, &format!("endpoint = '{status}' AND {outcome}"));
     }
     assert_eq!(fx.receiver.request_count(), cases.count());
 }
@@ -75,13 +64,8 @@ fn network_and_protocol_errors_are_retried() {
     let fx = Fixture::with_endpoint("closed");
     fx.receiver.reply("/closed", Reply::close());
     fx.endpoint("garbage");
-    fx.receiver
-        .reply("/garbage", Reply::raw("not HTTP\r\n\r\n"));
-    fx.db.create_endpoint(
-        "refused",
-        &format!("https://localhost:{}/", process::free_port()),
-        "",
-    );
+    fx.receiver.reply("/garbage", Reply::raw("not HTTP\r\n\r\n"));
+    fx.db.create_endpoint("refused", &format!("https://localhost:{}/", process::free_port()), "");
     fx.db.emit("order.paid", "{}");
 
     fx.db.wait_for(
@@ -106,25 +90,15 @@ fn silence_times_out_after_fifteen_seconds_and_the_delay_counts_from_then() {
 #[test]
 fn a_retry_goes_out_by_itself_when_it_is_due_and_not_before() {
     let fx = Fixture::new();
-    fx.db
-        .execute("SELECT webhooks.define_profile('brisk', retry_delays => '{1 s, 2 s}')");
+    fx.db.execute("SELECT webhooks.define_profile('brisk', retry_delays => '{1 s, 2 s}')");
     fx.endpoint_with("crm", "profile => 'brisk'");
-    fx.receiver.reply_in_turn(
-        "/crm",
-        [Reply::status(500), Reply::status(429), Reply::ok()],
-    );
+    fx.receiver.reply_in_turn("/crm", [Reply::status(500), Reply::status(429), Reply::ok()]);
     fx.emit_and_wait("state = 'success' AND attempts = 3 AND error IS NULL");
 
     let requests = fx.receiver.requests();
     for (pair, seconds) in requests.windows(2).zip([1, 2]) {
-        let (waited, delay) = (
-            pair[1].arrived - pair[0].arrived,
-            Duration::from_secs(seconds),
-        );
-        assert!(
-            (delay..delay + Duration::from_secs(3)).contains(&waited),
-            "{waited:?}"
-        );
+        let (waited, delay) = (pair[1].arrived - pair[0].arrived, Duration::from_secs(seconds));
+        assert!((delay..delay + Duration::from_secs(3)).contains(&waited), "{waited:?}");
     }
 }
 
@@ -132,9 +106,7 @@ fn a_retry_goes_out_by_itself_when_it_is_due_and_not_before() {
 #[test]
 fn an_attempt_records_its_time_duration_and_at_most_1024_bytes_of_the_answer() {
     let fx = Fixture::with_endpoint("crm");
-    let slow = Reply::status(400)
-        .body("e".repeat(5000))
-        .delay(Duration::from_millis(300));
+    let slow = Reply::status(400).body("e".repeat(5000)).delay(Duration::from_millis(300));
     fx.receiver.reply("/crm", slow);
     let (event, delivery) = fx.emit_and_wait("state = 'failed'");
 
@@ -144,8 +116,5 @@ fn an_attempt_records_its_time_duration_and_at_most_1024_bytes_of_the_answer() {
                 response_excerpt = repeat('e', 1024)
          FROM webhooks.attempts a, webhooks.events e",
     );
-    assert_eq!(
-        attempt,
-        format!("{delivery}|{event}|default|crm|1|f|400|t|t|t")
-    );
+    assert_eq!(attempt, format!("{delivery}|{event}|default|crm|1|f|400|t|t|t"));
 }

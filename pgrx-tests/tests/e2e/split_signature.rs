@@ -9,10 +9,7 @@ use webhooks_e2e::{Fixture, Reply, Run, Scheme, wait_until};
 const VECTOR_SECRET: &str = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 
 fn unix_time() -> u64 {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap()
-        .as_secs()
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs()
 }
 
 /// The product's clock cannot be set, so the vector vouches for the verifier that checks it.
@@ -23,18 +20,13 @@ fn the_verifier_reproduces_the_published_vector() {
     let hex = "fee570f9a98a0907d8b4821d5ca0b14a14b87641cd57f2af55cd394cea630a9c";
     assert_eq!(sign(Scheme::DEFAULT), format!("v1={hex}"));
     assert_eq!(sign(Scheme::MAILLAND), format!("t=1784197800,v1={hex}"));
-    assert_eq!(
-        sign(Scheme::STANDARD),
-        "v1,wjaKHenxpLXy1rr3YYwu/qRxQ/9EOPtdDkhpTzYyCBU="
-    );
+    assert_eq!(sign(Scheme::STANDARD), "v1,wjaKHenxpLXy1rr3YYwu/qRxQ/9EOPtdDkhpTzYyCBU=");
 }
 
 #[test]
 fn a_request_is_a_signed_json_post_that_carries_both_ids() {
     let fx = Fixture::with_endpoint("crm");
-    fx.db.execute(&format!(
-        "SELECT webhooks.rotate_secret(secret => '{VECTOR_SECRET}')"
-    ));
+    fx.db.execute(&format!("SELECT webhooks.rotate_secret(secret => '{VECTOR_SECRET}')"));
     let before = unix_time();
     let (event, delivery) = fx.emit_and_wait("state = 'success'");
 
@@ -55,18 +47,10 @@ fn a_secret_is_32_random_bytes_and_is_shown_once() {
     let fx = Fixture::new();
     let random = BASE64.decode(fx.secret.strip_prefix("whsec_").unwrap());
     assert_eq!(random.unwrap().len(), 32);
-    assert_ne!(
-        fx.db.value("SELECT webhooks.generate_secret('acme')"),
-        fx.secret
-    );
+    assert_ne!(fx.db.value("SELECT webhooks.generate_secret('acme')"), fx.secret);
 
-    fx.db
-        .error("SELECT webhooks.generate_secret()")
-        .assert_has_hint();
-    assert!(
-        fx.db
-            .is_true("SELECT webhooks.generate_secret(if_not_exists => true) IS NULL")
-    );
+    fx.db.error("SELECT webhooks.generate_secret()").assert_has_hint();
+    assert!(fx.db.is_true("SELECT webhooks.generate_secret(if_not_exists => true) IS NULL"));
     let state = "SELECT state, updated_at <= now() FROM webhooks.secrets WHERE account = 'default'";
     assert_eq!(fx.db.value(state), "ready|t");
 }
@@ -79,8 +63,7 @@ fn one_secret_signs_for_all_endpoints_of_its_account_and_no_other() {
     let acme_secret = fx.db.value("SELECT webhooks.generate_secret('acme')");
     fx.endpoint_with("acme", "account => 'acme'");
     fx.db.emit("order.paid", "{}");
-    fx.db
-        .execute("SELECT webhooks.emit('order.paid', '{}', account => 'acme')");
+    fx.db.execute("SELECT webhooks.emit('order.paid', '{}', account => 'acme')");
 
     for request in fx.receiver.wait_for(3) {
         let is_acme = request.path() == "/acme";
@@ -93,8 +76,7 @@ fn one_secret_signs_for_all_endpoints_of_its_account_and_no_other() {
 #[test]
 fn a_retry_and_a_replay_are_signed_afresh_with_the_current_secret() {
     let fx = Fixture::with_endpoint("crm");
-    fx.receiver
-        .reply_in_turn("/crm", [Reply::status(503), Reply::ok()]);
+    fx.receiver.reply_in_turn("/crm", [Reply::status(503), Reply::ok()]);
     let (_, delivery) = fx.emit_and_wait("attempts = 1");
     let first_signed_at = Scheme::DEFAULT.timestamp(&fx.receiver.requests()[0]);
     wait_until("the next second", || Some(unix_time()) > first_signed_at);
@@ -106,10 +88,7 @@ fn a_retry_and_a_replay_are_signed_afresh_with_the_current_secret() {
     fx.db.replay(&delivery);
 
     let requests = fx.receiver.wait_for(3);
-    for (request, secret) in requests
-        .iter()
-        .zip([&fx.secret, &second_secret, &third_secret])
-    {
+    for (request, secret) in requests.iter().zip([&fx.secret, &second_secret, &third_secret]) {
         assert!(Scheme::DEFAULT.verifies(request, secret));
     }
     assert!(Scheme::DEFAULT.timestamp(&requests[1]) > first_signed_at);
@@ -136,10 +115,7 @@ fn a_waiting_backlog_is_signed_with_the_new_secret() {
 fn the_split_scheme_refuses_an_overlap() {
     let fx = Fixture::with_endpoint("crm");
     let rotate = "SELECT webhooks.rotate_secret(overlap => '1 hour')";
-    fx.db
-        .error(rotate)
-        .assert_column("overlap")
-        .assert_has_hint();
+    fx.db.error(rotate).assert_column("overlap").assert_has_hint();
     fx.emit_and_wait("state = 'success'");
     assert!(Scheme::DEFAULT.verifies(&fx.receiver.requests()[0], &fx.secret));
 }
@@ -149,26 +125,17 @@ fn the_split_scheme_refuses_an_overlap() {
 fn without_a_secret_a_delivery_fails_unsent_and_can_be_replayed_later() {
     let fx = Fixture::new();
     fx.endpoint_with("acme", "account => 'acme'");
-    assert!(
-        fx.db
-            .take_notices()
-            .iter()
-            .any(|notice| notice.severity == "WARNING")
-    );
+    assert!(fx.db.take_notices().iter().any(|notice| notice.severity == "WARNING"));
     let state = "SELECT state FROM webhooks.secrets WHERE account = 'acme'";
     assert_eq!(fx.db.value(state), "missing");
 
-    let event = fx
-        .db
-        .value("SELECT webhooks.emit('order.paid', '{}', account => 'acme')");
+    let event = fx.db.value("SELECT webhooks.emit('order.paid', '{}', account => 'acme')");
     let unsent = "state = 'failed' AND attempts = 0 AND replayable AND error ~ 'secret'";
     let delivery = fx.db.wait_for_delivery(&event, unsent);
     assert_eq!(fx.receiver.connection_count(), 0);
 
     let secret = fx.db.value("SELECT webhooks.generate_secret('acme')");
-    fx.db.execute(&format!(
-        "SELECT webhooks.replay('{delivery}', account => 'acme')"
-    ));
+    fx.db.execute(&format!("SELECT webhooks.replay('{delivery}', account => 'acme')"));
     assert!(Scheme::DEFAULT.verifies(&fx.receiver.wait_for(1)[0], &secret));
 }
 
@@ -182,10 +149,7 @@ fn a_secret_shows_in_no_view_dump_or_log() {
     let error = fx.db.error(&second_secret);
 
     let mut seen = fx.cluster.command("pg_dump").run() + &format!("{error:?}") + &fx.cluster.log();
-    for view in fx
-        .db
-        .lines("SELECT viewname FROM pg_views WHERE schemaname = 'webhooks'")
-    {
+    for view in fx.db.lines("SELECT viewname FROM pg_views WHERE schemaname = 'webhooks'") {
         seen += &fx.db.lines(&format!("TABLE webhooks.{view}")).concat();
     }
     let raw = hex::encode(BASE64.decode(random).unwrap());

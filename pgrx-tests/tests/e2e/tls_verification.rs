@@ -9,18 +9,23 @@ fn a_bad_certificate_is_a_retryable_error_that_names_the_cause() {
         (Certificate::Expired, "expired"),
         (Certificate::WrongName, "name"),
         (Certificate::MissingIntermediate, "intermediate"),
-        (Certificate::Untrusted, "webhooks.ca_file"),
+        (Certificate::Untrusted, "issuer is unknown"),
     ];
-    for (certificate, cause) in cases {
+    let receivers = cases.map(|(certificate, _)| {
         let receiver = Receiver::with_certificate(certificate);
-        let id = format!("{certificate:?}");
-        fx.db.create_endpoint(&id, &receiver.url("/in"), "");
-        fx.emit_and_wait(&format!(
-            "endpoint = '{id}' AND state = 'pending' AND attempts = 1
+        fx.db.create_endpoint(&format!("{certificate:?}"), &receiver.url("/in"), "");
+        receiver
+    });
+    let event = fx.db.emit("order.paid", "{}");
+
+    for (certificate, cause) in cases {
+        let refused = format!(
+            "endpoint = '{certificate:?}' AND state = 'pending' AND attempts = 1
              AND error ~ 'certificate' AND error ~ '{cause}'"
-        ));
-        assert_eq!(receiver.request_count(), 0);
+        );
+        fx.db.wait_for_delivery(&event, &refused);
     }
+    assert!(receivers.iter().all(|receiver| receiver.request_count() == 0));
 }
 
 #[test]
@@ -41,6 +46,5 @@ fn a_private_authority_is_trusted_once_ca_file_names_it() {
 
     fx.cluster.set("webhooks.ca_file", certificates::ca_file());
     fx.db.retry_now(&delivery);
-    fx.db
-        .wait_for_delivery(&delivery, "state = 'success' AND attempts = 2");
+    fx.db.wait_for_delivery(&delivery, "state = 'success' AND attempts = 2");
 }

@@ -36,9 +36,6 @@ SELECT webhooks.create_endpoint('{}', internal => true);  -- answers 503
 fn psql(stage: &Stage) -> Command {
     let mut command = Command::new(stage.cluster.installation().bin_dir().join("psql"));
     let kept = env::vars_os().filter(|(name, _)| !name.to_string_lossy().starts_with("PG"));
-    command
-        .env_clear()
-        .envs(kept)
-        .arg(stage.cluster.conninfo("postgres"));
+    command.env_clear().envs(kept).arg(stage.cluster.conninfo("postgres"));
     command
 }

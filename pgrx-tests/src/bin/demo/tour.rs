@@ -13,12 +13,7 @@ pub fn run(stage: &Stage) {
         "SELECT id, event_type, state, attempts, http_status, replay_of IS NOT NULL AS replay\n\
          FROM webhooks.history('crm');",
     );
-    assert_eq!(
-        stage
-            .db
-            .count("webhooks.deliveries WHERE state <> 'success'"),
-        0
-    );
+    assert_eq!(stage.db.count("webhooks.deliveries WHERE state <> 'success'"), 0);
 }
 
 fn settle(stage: &Stage) {
