@@ -29,7 +29,7 @@ use std::time::{Duration, Instant};
 const TICK: Duration = Duration::from_millis(200);
 /// A worker with nothing to do for this long gives up its process.
 const IDLE_LIMIT: Duration = Duration::from_secs(10);
-/// While other databases wait for a process, a busy worker keeps its own for this long.
+/// A busy worker gives up its process when other databases have waited this long for one.
 const TURN: Duration = Duration::from_secs(2);
 /// How long requests in flight may hold up a shutdown. Those cut off are sent again later.
 const GRACE: Duration = Duration::from_secs(1);
@@ -60,7 +60,7 @@ struct Worker {
     owed: Scope,
     sweep_not_before: Instant,
     last_sweep: Instant,
-    started: Instant,
+    others_waiting_since: Option<Instant>,
     last_busy: Instant,
     next_tick: Instant,
 }
@@ -82,7 +82,7 @@ impl Worker {
             owed: Scope::Everything,
             sweep_not_before: now,
             last_sweep: now,
-            started: now,
+            others_waiting_since: None,
             last_busy: now,
             next_tick: now,
         })
@@ -92,8 +92,8 @@ impl Worker {
     fn run(mut self) -> Option<Duration> {
         loop {
             self.take_news();
-            if let Some(grace) = self.reason_to_leave() {
-                return self.leave(grace);
+            if self.should_leave() {
+                return self.leave();
             }
             if self.session.is_ready() {
                 self.sweep();
@@ -108,12 +108,14 @@ impl Worker {
     fn take_news(&mut self) {
         let news = self.seat.take_news();
         let settings_changed = background::reload_settings();
-        if settings_changed || news.scope == Scope::Everything {
+        if settings_changed {
             self.reader.targets.forget_settings();
+        }
+        self.owed = self.owed.max(news.scope);
+        if settings_changed || news.scope == Scope::Everything {
             self.retention.restart();
             self.forget_everything();
         }
-        self.owed = self.owed.max(news.scope);
         for (endpoint, floor) in news.floors {
             self.last_busy = Instant::now();
             self.backlog.note(endpoint, floor, &self.senders);
@@ -129,40 +131,43 @@ impl Worker {
         (self.owed, self.sweep_not_before) = (Scope::Overflow, Instant::now());
     }
 
-    /// How long to wait for requests in flight, if it is time to go.
-    fn reason_to_leave(&mut self) -> Option<Duration> {
+    fn should_leave(&mut self) -> bool {
         if background::is_asked_to_stop() || self.session.extension_is_gone() {
-            return Some(GRACE);
+            return true;
         }
         let now = Instant::now();
-        let others_wait = board::is_contended();
-        let is_idle = self.backlog.is_idle() && self.owed == Scope::Listed;
-        if !is_idle {
+        if !self.is_idle() {
             self.last_busy = now;
         }
-        let is_done = is_idle && self.retention.has_finished_a_pass();
-        if others_wait && (is_done || now - self.started > TURN) {
-            return Some(Duration::MAX);
+        let is_done = self.is_idle() && self.retention.has_finished_a_pass();
+        self.others_waiting_since = board::is_contended().then(|| self.others_waiting_since.unwrap_or(now));
+        if is_done && self.others_waiting_since.is_some() {
+            return true;
         }
         if now < self.next_tick {
-            return None;
+            return false;
         }
         self.next_tick = now + TICK;
-        self.tidy(now, is_idle);
-        let lingered =
+        let is_turn_over = self.others_waiting_since.is_some_and(|since| now - since > TURN);
+        self.tidy(now, is_turn_over);
+        let has_lingered =
             now - self.last_busy > IDLE_LIMIT && self.backlog.time_to_next_read().is_none_or(|wait| wait > IDLE_LIMIT);
-        (self.is_turned_out() || (is_done && lingered)).then_some(GRACE)
+        (is_done && has_lingered) || (is_turn_over && self.in_flight() == 0) || catalog::is_claimed(self.seat.database)
     }
 
-    fn is_turned_out(&self) -> bool {
-        background::is_asked_to_stop() || catalog::is_claimed(self.seat.database)
+    fn is_idle(&self) -> bool {
+        self.backlog.is_idle() && self.owed == Scope::Listed
     }
 
-    fn tidy(&mut self, now: Instant, is_idle: bool) {
-        background::report_activity((!is_idle).then_some(c"sending webhooks"));
+    fn in_flight(&self) -> usize {
+        self.senders.schedule(|scheduler| scheduler.in_flight())
+    }
+
+    fn tidy(&mut self, now: Instant, is_turn_over: bool) {
+        background::report_activity((!self.is_idle()).then_some(c"sending webhooks"));
         // Requests, their lookups and idle connections each get a third of the spare descriptors.
         let limit = (settings::MAX_CONCURRENCY.get() as usize).min(process::spare_descriptors() / 3).max(1);
-        self.senders.schedule(|scheduler| scheduler.capacity = limit);
+        self.senders.schedule(|scheduler| scheduler.capacity = if is_turn_over { 0 } else { limit });
         self.reader.targets.keep_idle_connections(limit);
         if self.reader.should_retry_locked(now) {
             self.forget_everything();
@@ -212,7 +217,8 @@ impl Worker {
     }
 
     fn next_record(&self) -> Option<Instant> {
-        self.recorder.next_write(self.senders.finished_count(), self.backlog.awaits_records())
+        let (uncollected, are_awaited) = self.senders.finished();
+        self.recorder.next_write(uncollected, are_awaited)
     }
 
     fn record_now(&mut self) {
@@ -231,14 +237,11 @@ impl Worker {
         timed.chain(read).min().unwrap_or(TICK).max(self.session.time_to_ready())
     }
 
-    fn leave(mut self, mut grace: Duration) -> Option<Duration> {
-        let was_busy = !self.backlog.is_idle() || self.owed != Scope::Listed;
+    fn leave(mut self) -> Option<Duration> {
+        let was_busy = !self.is_idle();
         self.senders.schedule(|scheduler| scheduler.capacity = 0);
-        let mut since = Instant::now();
-        while self.senders.schedule(|scheduler| scheduler.in_flight()) > 0 && since.elapsed() < grace {
-            if grace > GRACE && self.is_turned_out() {
-                (since, grace) = (Instant::now(), GRACE);
-            }
+        let since = Instant::now();
+        while self.in_flight() > 0 && since.elapsed() < GRACE {
             self.record_now();
             process::wait(Duration::from_millis(20));
         }

@@ -97,7 +97,8 @@ mod tests {
 
         #[test]
         fn only_an_object_is_a_filter(json in r#"[\[\]{}":,a1 ]{0,12}"#) {
-            prop_assert!(Filter::parse(&json).is_err() || json.trim().starts_with('{'));
+            let is_object = json.trim().starts_with('{');
+            prop_assert!(is_object || Filter::parse(&json).is_err());
         }
     }
 }

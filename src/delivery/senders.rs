@@ -52,6 +52,7 @@ struct State<J: Job> {
 
 struct News<R> {
     finished: Vec<(R, Outcome)>,
+    is_awaited: bool,
     hungry: Vec<EndpointKey>,
 }
 
@@ -67,7 +68,7 @@ impl<J: Job> Senders<J> {
             idle: Vec::new(),
             arriving: 0,
             pacer_alarm: None,
-            news: News { finished: Vec::new(), hungry: Vec::new() },
+            news: News { finished: Vec::new(), is_awaited: false, hungry: Vec::new() },
         };
         let shared = Arc::new(Shared {
             state: Mutex::new(state),
@@ -98,13 +99,17 @@ impl<J: Job> Senders<J> {
         std::mem::take(&mut self.0.state.lock().news.hungry)
     }
 
-    pub fn finished_count(&self) -> usize {
-        self.0.state.lock().news.finished.len()
+    /// How many results wait to be taken, and whether any of them is awaited.
+    pub fn finished(&self) -> (usize, bool) {
+        let news = &self.0.state.lock().news;
+        (news.finished.len(), news.is_awaited)
     }
 
-    /// The owner is woken for the first result after this call, and for each that is awaited.
+    /// The owner is woken for the first result after this call, and for the first that is awaited.
     pub fn take_finished(&self) -> Vec<(J::Receipt, Outcome)> {
-        std::mem::take(&mut self.0.state.lock().news.finished)
+        let news = &mut self.0.state.lock().news;
+        news.is_awaited = false;
+        std::mem::take(&mut news.finished)
     }
 }
 
@@ -203,9 +208,10 @@ impl<J: Job> Shared<J> {
         if matches!(outcome, Outcome::Deferred) {
             state.paused_until = Some(Instant::now() + PAUSE_AFTER_SHORTAGE);
         }
-        if awaited || state.news.finished.is_empty() {
+        if (awaited && !state.news.is_awaited) || state.news.finished.is_empty() {
             (self.wake_owner)();
         }
+        state.news.is_awaited |= awaited;
         state.news.finished.push((receipt, outcome));
     }
 }

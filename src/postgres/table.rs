@@ -102,7 +102,8 @@ impl Prepared {
             for (at, value) in values.iter().enumerate() {
                 (*slot.tts_values.add(at), *slot.tts_isnull.add(at)) = split(value.to_datum());
             }
-            slot.tts_flags &= !(pg_sys::TTS_FLAG_EMPTY as u16);
+            // This says that the slot is full and owns its values, which spares a copy of them.
+            slot.tts_flags = (pg_sys::TTS_FLAG_FIXED | pg_sys::TTS_FLAG_SHOULDFREE) as u16;
             slot.tts_nvalid = values.len() as i16;
             let table = pg_sys::RelationIdGetRelation(self.oid);
             pg_sys::simple_table_tuple_insert(table, self.slot);

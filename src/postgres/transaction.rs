@@ -129,7 +129,6 @@ pub fn after_commit_prepared(callback: fn()) {
     }
 }
 
-#[expect(clippy::too_many_arguments, reason = "Postgres's signature")]
 unsafe extern "C-unwind" fn process_utility(
     statement: *mut pg_sys::PlannedStmt,
     sql: *const c_char,

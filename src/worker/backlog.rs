@@ -28,7 +28,6 @@ pub struct Backlog {
     later: BTreeSet<(Time, EndpointKey)>,
     /// The deliveries that are in memory, from being read to being recorded, and whether each has a lane.
     taken: FxHashMap<Id, bool>,
-    taken_in_lanes: usize,
     /// Those taken by the read that is under way.
     unconfirmed: Vec<Queued>,
     budget: Budget,
@@ -168,7 +167,6 @@ impl Backlog {
         let lane = row.lane.filter(|_| in_lane);
         if let Some(lane) = lane {
             self.cursor(row.endpoint).lanes.occupy(lane, row.created_at);
-            self.taken_in_lanes += 1;
         }
         self.taken.insert(row.id, lane.is_some());
         self.unconfirmed.push(*row);
@@ -192,7 +190,6 @@ impl Backlog {
             } else {
                 lanes.meet(lane, row.created_at)
             }
-            self.taken_in_lanes -= usize::from(occupied_lane);
             self.line_up(row.endpoint);
         }
         if let Some(due) = next_due {
@@ -219,11 +216,6 @@ impl Backlog {
         endpoints.into_iter().for_each(|endpoint| self.line_up(endpoint));
     }
 
-    /// Whether a lane's next delivery waits for the one before it to be recorded.
-    pub fn awaits_records(&self) -> bool {
-        self.taken_in_lanes > 0
-    }
-
     pub fn is_idle(&self) -> bool {
         self.taken.is_empty() && self.due.is_empty()
     }
@@ -237,8 +229,7 @@ impl Backlog {
     }
 
     pub fn forget_idle(&mut self) {
-        let lanes_are_free = !self.awaits_records();
-        self.cursors.retain(|_, cursor| !(cursor.hungry && cursor.place.is_none() && lanes_are_free));
+        self.cursors.retain(|_, cursor| !(cursor.hungry && cursor.place.is_none() && !cursor.lanes.is_any_busy()));
     }
 }
 

@@ -33,6 +33,10 @@ impl Lanes {
         }
     }
 
+    pub fn is_any_busy(&self) -> bool {
+        self.lanes.values().any(|lane| lane.busy)
+    }
+
     pub fn stirred_count(&self) -> usize {
         self.stirred.len()
     }
