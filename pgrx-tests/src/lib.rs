@@ -18,6 +18,7 @@ pub mod cluster;
 pub mod db;
 pub mod fixture;
 pub mod installation;
+pub mod manual;
 pub mod network;
 pub mod process;
 pub mod receiver;
