@@ -48,6 +48,8 @@ RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_subscri
 -- Sealing.
 CREATE FUNCTION webhooks_internal.seal(plain text)
 RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_seal';
+CREATE FUNCTION webhooks_internal.can_sign(sealed bytea, scheme text)
+RETURNS boolean LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_can_sign';
 CREATE FUNCTION webhooks_internal.key_text()
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_key_text';
 CREATE FUNCTION webhooks_internal.key_opens(key text, sealed bytea)

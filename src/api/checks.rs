@@ -9,8 +9,6 @@ use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::function::null_error;
 use crate::postgres::process;
 use crate::{outbox, settings};
-use serde::Deserialize;
-use serde::de::value::StrDeserializer;
 use std::time::Instant;
 
 sql_functions! {
@@ -63,8 +61,7 @@ sql_functions! {
     /// Makes a new secret if none is given.
     fn check_secret(secret: Option<Text>, scheme: Text) -> Result<String> {
         let Some(secret) = secret else { return Ok(signature::generate_secret()) };
-        let scheme = Deserialize::deserialize(StrDeserializer::<serde::de::value::Error>::new(&scheme)).expect("a profile's scheme");
-        signature::parse_secret(&secret, scheme).map(str::to_owned).map_err(|invalid| Error::invalid("secret", invalid))
+        signature::parse_secret(&secret, signature::Scheme::named(&scheme)).map(str::to_owned).map_err(|invalid| Error::invalid("secret", invalid))
     }
 }
 

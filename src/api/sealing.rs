@@ -1,6 +1,7 @@
 //! Sealing and the key, for the SQL functions.
 
 use crate::delivery::sealing::Key;
+use crate::delivery::signature::{Scheme, SigningKey};
 use crate::key;
 use crate::postgres::datum::{Bytes, Jsonb, Text};
 use crate::postgres::error::{Error, Result, code};
@@ -8,6 +9,12 @@ use crate::postgres::error::{Error, Result, code};
 sql_functions! {
     fn seal(plain: Text) -> Result<Bytes> {
         Ok(Bytes(key::verified_or_new()?.seal(&plain)))
+    }
+
+    /// Null if the key does not open the secret.
+    fn can_sign(sealed: Bytes, scheme: Text) -> Result<Option<bool>> {
+        let secret = key::stored()?.and_then(|key| key.open(&sealed.0));
+        Ok(secret.map(|secret| SigningKey::new(&secret, Scheme::named(&scheme)).is_ok()))
     }
 
     fn key_text() -> Result<String> {

@@ -1,7 +1,9 @@
 //! Whether real events can reach an endpoint, judged by its subscription and the catalog.
 
-use super::event_type::{fold, matching_patterns};
+use super::event_type::{fold, is_ours, matching_patterns};
 use super::labels::Filter;
+
+const NOTICES: [&str; 2] = ["webhook.endpoint_paused", "webhook.delivery_dead"];
 
 pub struct KnownType {
     pub name: String,
@@ -11,21 +13,28 @@ pub struct KnownType {
 
 /// Why no event can arrive, if none can.
 pub fn obstacle(patterns: &[String], filter: &Filter, catalog: &[KnownType]) -> Option<&'static str> {
-    let mut subscribed = Vec::new();
+    let mut is_any_sent = false;
     for pattern in patterns.iter().map(|pattern| fold(pattern)) {
-        let before = subscribed.len();
-        subscribed.extend(catalog.iter().filter(|known| matching_patterns(&known.name).contains(&pattern)));
-        // Types outside the catalog work too, and nothing is known against them.
-        if subscribed.len() == before || (pattern == "*" && filter.is_empty()) {
+        let matches = |name: &str| matching_patterns(name).contains(&pattern);
+        let known: Vec<_> = catalog.iter().filter(|known| matches(&known.name)).collect();
+        let (is_sent, passes) = if is_ours(&pattern) {
+            // Notices carry no labels.
+            (NOTICES.into_iter().any(matches), filter.is_empty())
+        } else if known.is_empty() || (pattern == "*" && filter.is_empty()) {
+            // Types outside the catalog work too, and nothing is known against them.
+            (true, true)
+        } else {
+            let mut available = known.iter().filter(|known| known.available).peekable();
+            (available.peek().is_some(), available.any(|known| filter.can_accept(&known.labels)))
+        };
+        if is_sent && passes {
             return None;
         }
+        is_any_sent |= is_sent;
     }
-    subscribed.retain(|known| known.available);
-    if subscribed.is_empty() {
-        Some("The endpoint subscribes only to event types that are not sent yet.")
-    } else if !subscribed.iter().any(|known| filter.can_accept(&known.labels)) {
-        Some("The endpoint's filter excludes every event type that it subscribes to.")
+    Some(if is_any_sent {
+        "The endpoint's filter excludes every event type that it subscribes to."
     } else {
-        None
-    }
+        "The endpoint subscribes only to event types that are not sent yet."
+    })
 }

@@ -22,6 +22,12 @@ pub enum Scheme {
     Standard,
 }
 
+impl Scheme {
+    pub fn named(name: &str) -> Self {
+        serde_json::from_value(name.into()).expect("checked when the profile was saved")
+    }
+}
+
 pub fn generate_secret() -> String {
     format!("{SECRET_PREFIX}{}", STANDARD.encode(random_bytes::<32>()))
 }
