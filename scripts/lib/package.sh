@@ -31,7 +31,7 @@ Version: $version-1
 Architecture: $architecture
 Maintainer: ${DEBFULLNAME:-The webhooks maintainers} <${DEBEMAIL:-maintainers@webhooks.invalid}>
 Installed-Size: $(du -sk "$deb/usr" | cut -f1)
-Depends: postgresql-$major, ca-certificates, $(library_dependencies "$bundle")
+Depends: postgresql-$major, ca-certificates, $(library_dependencies "$deb")
 Section: database
 Priority: optional
 Description: signed, retried, recorded webhooks from PostgreSQL $major
@@ -49,7 +49,7 @@ CONTROL
 # dpkg-shlibdeps insists on a source package's layout. Postgres itself provides the symbols that it
 # would warn about.
 library_dependencies() (
-    cd "$1" || exit
+    cd "$1/.." || exit
     install -D /dev/null debian/control
-    dpkg-shlibdeps --warnings=0 -O lib/webhooks.so | sed 's/^shlibs:Depends=//'
+    dpkg-shlibdeps --warnings=0 -O "$1"/usr/lib/postgresql/*/lib/webhooks.so | sed 's/^shlibs:Depends=//'
 )
