@@ -14,6 +14,20 @@ use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag};
 
 use crate::{Db, sandbox};
 
+#[track_caller]
+pub fn read_file(path: &str) -> String {
+    fs::read_to_string(sandbox::project_file(path)).expect(path)
+}
+
+/// The paths of a source directory's files that have an extension, in order.
+pub fn files_in(directory: &str, extension: &str) -> Vec<String> {
+    let entries = fs::read_dir(sandbox::project_file(directory)).expect(directory);
+    let paths = entries.map(|entry| format!("{directory}/{}", entry.expect(directory).file_name().display()));
+    let mut paths: Vec<_> = paths.filter(|path| path.ends_with(&format!(".{extension}"))).collect();
+    paths.sort();
+    paths
+}
+
 /// A Markdown page, or one section of it.
 pub struct Page {
     pub path: String,
@@ -31,7 +45,7 @@ impl Page {
     /// `path` starts at the top of the source tree.
     #[track_caller]
     pub fn read(path: &str) -> Self {
-        Self { path: path.into(), text: fs::read_to_string(sandbox::project_file(path)).expect(path) }
+        Self { path: path.into(), text: read_file(path) }
     }
 
     /// The part under a heading, with its subsections.

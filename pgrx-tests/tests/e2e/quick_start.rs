@@ -1,14 +1,18 @@
 //! The README's five statements, word for word.
 
+use webhooks_e2e::manual::{Page, statements};
 use webhooks_e2e::{Cluster, Db, Fixture, Host, Receiver, Reply, Scheme, certificates};
 
 fn run_the_five_statements(db: &Db, receiver: &Receiver) {
-    db.execute("CREATE EXTENSION webhooks");
-    let secret = db.value("SELECT webhooks.generate_secret()");
-    db.execute("SELECT * FROM webhooks.create_endpoint('https://hooks.example.com/in', id => 'crm')");
-    let event = db.value(r#"SELECT webhooks.emit('order.paid', '{"order": 42}')"#);
+    let block = Page::read("README.md").sql().take_containing("CREATE EXTENSION");
+    let [install, generate, create, emit, history] = statements(&block).try_into().unwrap();
+    db.execute(&install);
+    let secret = db.value(&generate);
+    db.execute(&create);
+    let event = db.value(&emit);
+    let history = history.trim_end().trim_end_matches(';');
     db.wait_for(
-        "SELECT event_id, state, attempts, http_status FROM webhooks.history('crm')",
+        &format!("SELECT event_id, state, attempts, http_status FROM ({history}) h"),
         &format!("{event}|success|1|200"),
     );
 
