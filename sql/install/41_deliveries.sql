@@ -2,12 +2,14 @@
 CREATE FUNCTION webhooks.history(endpoint text, mode text DEFAULT 'all', state text DEFAULT NULL, max_rows integer DEFAULT 50,
   before text DEFAULT NULL, account text DEFAULT 'default')
 RETURNS SETOF webhooks.deliveries LANGUAGE plpgsql STABLE SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
   key integer := (webhooks_internal.find_endpoint(account, endpoint)).key;
   below text := coalesce(webhooks_internal.keyword(before), webhooks_internal.first_id('dlv_', 'infinity'));
   below_time timestamptz := webhooks_internal.id_time(below);
+  -- A first attempt is due when it is made, so this leaves out the retries that are still to come.
+  latest_due timestamptz := least(below_time, clock_timestamp());
   ids text[];
 BEGIN
   mode := webhooks_internal.choice(webhooks_internal.require(mode, 'mode'), 'mode', 'all', 'production', 'test');
@@ -15,19 +17,18 @@ BEGIN
   PERFORM webhooks_internal.check_rule('max_rows', webhooks_internal.require(max_rows, 'max_rows') BETWEEN 1 AND 100000, 'It must be between 1 and 100000.'),
     webhooks_internal.check_rule('before', starts_with(below, 'dlv_') AND below_time IS NOT NULL, 'It must be a delivery id.');
   -- The newest rows of each index range are merged, so the cost does not grow with the history.
-  -- Ordering by the whole index key keeps the planner from walking the primary key instead.
+  -- BETWEEN, IS TRUE and the row comparison keep the planner from walking a primary key instead.
   ids := ARRAY(
     SELECT h.id FROM webhooks_internal.history_class c, LATERAL (
       SELECT h.id FROM webhooks_internal.history h
-      WHERE (h.endpoint, h.state, h.livemode, h.id) < (key, c.state, c.livemode, below)
-        AND h.endpoint = key AND h.state = c.state AND h.livemode >= c.livemode
+      WHERE h.endpoint = key AND h.state = c.state AND h.livemode BETWEEN c.livemode AND c.livemode AND h.id < below
       ORDER BY h.livemode DESC, h.id DESC LIMIT max_rows
     ) h
     WHERE (state IS NULL OR c.state::text = state) AND (mode = 'all' OR c.livemode = (mode = 'production')));
   IF mode <> 'test' AND coalesce(state, 'pending') = 'pending' THEN
     ids := ids || ARRAY(
       (SELECT q.id FROM webhooks_internal.queue q
-        WHERE q.endpoint = key AND q.attempts = 0 AND q.due_at <= least(below_time, clock_timestamp()) AND q.id < below
+        WHERE q.endpoint = key AND q.attempts = 0 AND q.due_at <= latest_due AND (q.id < below) IS TRUE
         ORDER BY q.due_at DESC LIMIT max_rows)
       UNION ALL
       (SELECT q.id FROM webhooks_internal.queue q
@@ -62,6 +63,7 @@ DECLARE
   target webhooks_internal.endpoint_status;
   event record;
 BEGIN
+  PERFORM webhooks_internal.require(use_current, 'use_current');
   IF source.state = 'pending' THEN
     PERFORM webhooks_internal.fail('55000', 'delivery_id', format('delivery "%s" is still pending', source.id),
       hint => 'Send it now with webhooks.retry_now().');
@@ -105,10 +107,11 @@ DECLARE
   pending bigint;
 BEGIN
   SELECT * INTO key, ids FROM webhooks_internal.find_pending(account, delivery_id, endpoint);
-  SELECT count(*) INTO pending FROM webhooks_internal.queue q WHERE q.endpoint = key AND (ids IS NULL OR q.id = ANY (ids));
+  -- Planning folds each CASE, which leaves only one index that fits.
+  SELECT count(*) INTO pending FROM webhooks_internal.queue q WHERE CASE WHEN ids IS NULL THEN q.endpoint = key ELSE q.id = ANY (ids) END;
   -- The clock gives the rows distinct times, and the worker reads rows with equal times all at once.
   UPDATE webhooks_internal.queue q SET due_at = clock_timestamp()
-  WHERE q.endpoint = key AND (ids IS NULL OR q.id = ANY (ids)) AND q.attempts > 0 AND q.due_at > now();
+  WHERE CASE WHEN ids IS NULL THEN q.endpoint = key ELSE q.id = ANY (ids) END AND q.due_at > greatest(q.created_at, now());
   PERFORM webhooks_internal.endpoint_changed(key);
   RETURN pending;
 END $$;
@@ -123,7 +126,7 @@ COMMENT ON FUNCTION webhooks.cancel IS 'Ends one pending delivery, or all of an 
 
 CREATE FUNCTION webhooks.recover(endpoint text, since timestamptz, until timestamptz DEFAULT 'infinity',
   include_missed boolean DEFAULT true, dry_run boolean DEFAULT false, account text DEFAULT 'default')
-RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan SET jit = off AS $$
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 DECLARE
   -- The lock makes a second caller wait, and then find nothing left to queue.
@@ -150,7 +153,7 @@ BEGIN
           FROM (SELECT * FROM webhooks_internal.delivery d WHERE d.event_id = v.id OFFSET 0) d WHERE d.endpoint = target.key),
         include_missed AND v.created_at >= missed_since AND webhooks_internal.matching_patterns(v.type) && patterns
           AND webhooks_internal.filter_accepts(target.filter, v.labels)
-          AND NOT (starts_with(v.type, 'webhook.') AND v.subject = 'endpoint:' || target.id)));
+          AND (starts_with(v.type, 'webhook.') AND v.subject = 'endpoint:' || target.id) IS NOT TRUE));
   IF dry_run THEN
     RETURN cardinality(ids);
   END IF;
@@ -161,3 +164,15 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION webhooks.recover IS
   'Queues again, to the present URL and headers, the events in a time range that an endpoint did not get, and returns how many.';
+
+-- A queue grows from nothing to millions of rows between two runs of ANALYZE, and sessions keep
+-- their plans meanwhile. Only index lookups are right at every size.
+DO $$
+DECLARE
+  name text;
+BEGIN
+  FOREACH name IN ARRAY '{history,replay,retry_now,cancel,recover}'::text[] LOOP
+    EXECUTE format('ALTER FUNCTION webhooks.%I SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off '
+      'SET enable_mergejoin = off SET enable_material = off SET enable_sort = off SET enable_incremental_sort = off SET jit = off', name);
+  END LOOP;
+END $$;
