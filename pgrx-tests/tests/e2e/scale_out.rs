@@ -1,0 +1,111 @@
+//! Two primaries under one configuration, set up as `docs/scale-out.md` says.
+
+use webhooks_e2e::manual::Page;
+use webhooks_e2e::{Cluster, Db, Fixture, Reply, Request, Scheme};
+
+const PAGE: &str = "docs/scale-out.md";
+const CRM_STATE: &str = "SELECT state, consecutive_failures FROM webhooks.endpoints WHERE id = 'crm'";
+
+struct Shards {
+    manager: Fixture,
+    shard: Db,
+    _shard_cluster: Cluster,
+}
+
+impl Shards {
+    /// The endpoint `crm` exists before the second shard joins.
+    fn start() -> Self {
+        let manager = Fixture::with_settings(&[("wal_level", "logical")]);
+        manager.db.execute("SELECT webhooks.define_profile('touchy', pause_after => 2)");
+        manager
+            .endpoint_with("crm", r#"events => '{order.*}', profile => 'touchy', headers => '{"X-Token": "t0ken"}'"#);
+        let page = Page::read(PAGE);
+        let key = page.section("On the manager").sql().run_rest(&manager.db).remove(0);
+
+        let cluster = Cluster::builder().trusting_receivers().setting("wal_retrieve_retry_interval", "50ms").start();
+        let shard = cluster.connect();
+        let mut sql = page.section("On each other shard").sql();
+        let address = format!("host={} dbname=postgres", manager.cluster.dir().display());
+        sql.replace("host=manager.internal dbname=app", &address).replace("<the exported key>", &key).run_next(&shard);
+        shard.wait_until(&sql.take_containing("is_copied"));
+        assert_eq!(shard.lines("SELECT name FROM webhooks.health WHERE NOT ok ORDER BY 1"), ["copy", "key"]);
+        assert_eq!(sql.run_rest(&shard).concat(), "");
+        Self { manager, shard, _shard_cluster: cluster }
+    }
+
+    /// Runs a call on the manager, and waits until the shard has applied it.
+    fn manage(&self, call: &str) -> String {
+        let result = self.manager.db.value(&format!("SELECT webhooks.{call}"));
+        let mark = self.manager.db.value("SELECT txid_current()");
+        self.manager.db.execute(&format!("SELECT webhooks.define_event_type('mark', '{mark}')"));
+        self.shard.wait_for("SELECT description FROM webhooks.event_types WHERE type = 'mark'", &mark);
+        result
+    }
+
+    fn deliver(&self, db: &Db, event_type: &str) -> Request {
+        let event = db.emit(event_type, "{}");
+        db.wait_for_delivery(&event, "attempts = 1");
+        let mut requests = self.manager.receiver.requests();
+        requests.retain(|request| request.event_id() == event);
+        assert_eq!(requests.len(), 1);
+        requests.remove(0)
+    }
+}
+
+#[test]
+fn each_shard_sends_its_own_events_under_the_managers_configuration() {
+    let shards = Shards::start();
+    let Shards { manager, shard, .. } = &shards;
+    for db in [&manager.db, shard] {
+        let request = shards.deliver(db, "order.paid");
+        assert!(Scheme::DEFAULT.verifies(&request, &manager.secret));
+        assert_eq!((request.header("X-Token"), db.count("webhooks.deliveries")), (Some("t0ken"), 1));
+    }
+
+    let rotated = shards.manage("rotate_secret()");
+    assert!(Scheme::DEFAULT.verifies(&shards.deliver(shard, "order.paid"), &rotated));
+    shard.emit("user.created", "{}");
+    let secret = manager.endpoint_with("erp", "events => '{user.*}', profile => 'standard'");
+    shards.manage("define_event_type('user.created', schema_version => '2')");
+    let request = shards.deliver(shard, "user.created");
+    assert!(Scheme::STANDARD.verifies(&request, &secret) && request.json()["schema_version"] == "2");
+
+    shards.manage("hold('crm')");
+    let held = shard.emit("order.paid", "{}");
+    shards.deliver(shard, "user.created");
+    shard.wait_for_delivery(&held, "attempts = 0");
+    shards.manage("release('crm')");
+    shard.wait_for_delivery(&held, "state = 'success'");
+
+    manager.receiver.reply("/crm", Reply::status(503));
+    let retrying = shards.deliver(shard, "order.paid").event_id();
+    shards.manage("delete_endpoint('crm')");
+    shard.wait_for_delivery(&retrying, "state = 'failed' AND error ~ 'deleted'");
+    let slots = Page::read(PAGE).section("Watching replication").sql().run_rest(&manager.db);
+    assert!(slots[0].starts_with("webhooks_shard_2|t|"), "{slots:?}");
+}
+
+#[test]
+fn a_shard_pauses_by_itself_outlives_the_manager_and_can_take_its_place() {
+    let shards = Shards::start();
+    let Shards { manager, shard, .. } = &shards;
+    manager.receiver.reply("/crm", Reply::status(503));
+    (0..2).for_each(|_| drop(shards.deliver(shard, "order.paid")));
+    shard.wait_for(CRM_STATE, "paused|2");
+    shards.manage("update_endpoint('crm', description => 'An edit does not resume it.')");
+    assert_eq!([shard, &manager.db].map(|db| db.value(CRM_STATE)), ["paused|2", "active|0"]);
+
+    let create = format!("create_endpoint('{}', '{{user.*}}', internal => true)", manager.receiver.url("/erp"));
+    for call in [&create, "enable_endpoint('crm')", "hold('crm')", "rotate_secret()", "define_profile('local')"] {
+        shard.error(&format!("SELECT webhooks.{call}")).assert_sqlstate("55000").assert_mentions("webhooks_shard_2");
+    }
+    manager.receiver.reply("/crm", Reply::ok());
+    shards.manage("enable_endpoint('crm')");
+    manager.cluster.stop();
+    assert_eq!(shard.int("SELECT webhooks.recover('crm', '-infinity')"), 2);
+    shard.wait_for("SELECT count(*) FROM webhooks.deliveries WHERE state = 'success'", "2");
+
+    Page::read(PAGE).section("Making another shard the manager").sql().run_rest(shard);
+    shard.execute(&format!("SELECT webhooks.{create}"));
+    assert_eq!(shards.deliver(shard, "user.created").path(), "/erp");
+}

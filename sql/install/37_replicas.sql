@@ -1,0 +1,22 @@
+
+-- A local change to replicated configuration would be overwritten, or would take a key that the
+-- publisher uses later, which stops replication. Changes that replication applies fire no such trigger.
+CREATE FUNCTION webhooks_internal.refuse_on_subscriber() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM webhooks_internal.fail('55000', NULL, 'endpoints, secrets, profiles and event types cannot be changed on this server',
+    format('Subscription "%s" copies them from another server.', s.subname),
+    'Make the change on the publisher. To stop sending from this server, call webhooks.hold_all().')
+  FROM pg_subscription_rel r JOIN pg_subscription s ON s.oid = r.srsubid WHERE r.srrelid = TG_RELID;
+  RETURN coalesce(NEW, OLD);
+END $$;
+
+DO $$
+DECLARE
+  name text;
+BEGIN
+  FOREACH name IN ARRAY '{custom_profile,event_type,endpoint,revision,subscription,secret}'::text[] LOOP
+    EXECUTE format('CREATE TRIGGER refuse_on_subscriber BEFORE INSERT OR UPDATE OR DELETE ON webhooks_internal.%I '
+      'FOR EACH ROW EXECUTE FUNCTION webhooks_internal.refuse_on_subscriber()', name);
+  END LOOP;
+END $$;
