@@ -13,6 +13,7 @@ mod tally;
 pub mod targets;
 
 use crate::delivery::senders::Senders;
+use crate::postgres::datum::Time;
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::{background, catalog, process};
 use crate::settings;
@@ -91,13 +92,14 @@ impl Worker {
     /// Returns how soon a worker is needed again, if at all.
     fn run(mut self) -> Option<Duration> {
         loop {
+            let informed_at = board::now();
             self.take_news();
             if self.should_leave() {
                 return self.leave();
             }
             if self.session.is_ready() {
                 self.sweep();
-                self.read();
+                self.read(informed_at);
                 self.record();
                 self.retention.step(&mut self.session, self.recorder.take_count());
             }
@@ -197,11 +199,11 @@ impl Worker {
         self.owed = Scope::Listed;
     }
 
-    fn read(&mut self) {
+    fn read(&mut self, informed_at: Time) {
         if self.recorder.is_overloaded() || !self.backlog.has_due_endpoint() {
             return;
         }
-        let Some(batch) = self.session.transaction(|| self.reader.read(&mut self.backlog)) else {
+        let Some(batch) = self.session.transaction(|| self.reader.read(&mut self.backlog, informed_at)) else {
             self.backlog.abandon_read();
             return self.forget_everything();
         };

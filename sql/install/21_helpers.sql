@@ -76,13 +76,13 @@ RETURN 'stopped: The endpoint was ' || CASE WHEN state IN ('paused', 'deleted') 
 
 -- Ends an endpoint's pending deliveries, or only the listed ones, as failed.
 CREATE FUNCTION webhooks_internal.end_pending(endpoint integer, reason text, ids text[] DEFAULT NULL) RETURNS bigint
-LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
   ended_count bigint;
 BEGIN
   WITH ended AS (
     DELETE FROM webhooks_internal.queue q
-    WHERE q.endpoint = end_pending.endpoint AND (ids IS NULL OR q.id = ANY (ids))
+    WHERE CASE WHEN ids IS NULL THEN q.endpoint = end_pending.endpoint ELSE q.id = ANY (ids) END
     RETURNING q.*
   )
   INSERT INTO webhooks_internal.history

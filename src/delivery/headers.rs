@@ -47,7 +47,8 @@ pub fn parse(json: &str, reserved_prefix: &str) -> Result<Vec<Header>, Invalid> 
         // A whole "Name: value" line may have been pasted as the name.
         let shown = quoted(name.split_inclusive([':', ' ']).next().unwrap_or_default());
         let invalid = |detail| Invalid::new(format!("invalid custom header {shown}"), detail, HINT);
-        check_name(name, reserved_prefix).map_err(invalid)?;
+        check_name(name, reserved_prefix)
+            .map_err(|detail| Invalid { hint: "Leave the header out, or give it another name.", ..invalid(detail) })?;
         if headers.iter().any(|header| header.name.eq_ignore_ascii_case(name)) {
             return Err(invalid("Names must be unique without regard to case.".into()));
         }
@@ -64,7 +65,7 @@ fn check_name(name: &str, reserved_prefix: &str) -> Result<(), String> {
         return Err("A name must be an HTTP token: letters, digits and !#$%&'*+-.^_`|~ only.".into());
     };
     if RESERVED.contains(&folded.as_str()) {
-        return Err("The name is reserved.".into());
+        return Err("The name is reserved: the sender sets it, or it controls the connection.".into());
     }
     if folded.as_str().starts_with(&reserved_prefix.to_ascii_lowercase()) {
         return Err(format!("Names that start with the profile's prefix \"{reserved_prefix}\" are reserved."));

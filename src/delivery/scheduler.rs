@@ -65,7 +65,7 @@ impl<J> Scheduler<J> {
     /// now; if not, it is reported once when it becomes so.
     pub fn add(&mut self, key: EndpointKey, limits: Limits, jobs: Vec<J>, low_water: usize, now: Instant) -> bool {
         let endpoint = self.endpoints.entry(key).or_insert_with(|| Endpoint::new(limits, now));
-        endpoint.add(limits, jobs, low_water);
+        endpoint.add(limits, jobs, low_water, now);
         let hungry = endpoint.turns_hungry();
         self.line_up(key, now);
         hungry
@@ -79,8 +79,11 @@ impl<J> Scheduler<J> {
     pub fn start_next(&mut self, now: Instant) -> Option<Started<J>> {
         while let Some(&Reverse((_, key))) = self.rate_limited.peek().filter(|Reverse((at, _))| *at <= now) {
             self.rate_limited.pop();
-            self.endpoint(key).awaits_rate = false;
-            self.line_up(key, now);
+            // A timer outlives its endpoint if the rate limit was lifted meanwhile.
+            if let Some(endpoint) = self.endpoints.get_mut(&key) {
+                endpoint.awaits_rate = false;
+                self.line_up(key, now);
+            }
         }
         while !self.recent.is_full(now) {
             let line = self.open_line()?;

@@ -116,7 +116,7 @@ pub fn on_exit(callback: fn()) {
 }
 
 /// Exits so that the postmaster restarts a permanent worker, unless it is shutting down.
-pub fn exit_to_restart() -> ! {
+pub fn exit_to_restart() {
     // SAFETY: we are between transactions.
     unsafe { pg_sys::proc_exit(1) }
 }

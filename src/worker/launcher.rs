@@ -34,7 +34,8 @@ fn run_launcher(_: u64) -> Result<()> {
         let wait = launcher.start_due_workers();
         process::wait(wait);
     }
-    background::exit_to_restart()
+    background::exit_to_restart();
+    Ok(())
 }
 
 #[derive(Default)]

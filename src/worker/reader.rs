@@ -61,11 +61,12 @@ pub fn queue_heads() -> Vec<(EndpointKey, Time)> {
 }
 
 impl Reader {
-    pub fn read(&mut self, backlog: &mut Backlog) -> Result<Batch> {
+    /// The cursors reflect every commit that had returned by `informed_at`.
+    pub fn read(&mut self, backlog: &mut Backlog, informed_at: Time) -> Result<Batch> {
         let endpoints = backlog.take_due();
         let mut readings: FxHashMap<_, _> = endpoints.iter().map(|endpoint| (*endpoint, Reading::default())).collect();
         let now = scan(backlog, &mut readings);
-        find_lane_heads(backlog, &mut readings);
+        find_lane_heads(backlog, &mut readings, informed_at);
         let mut batch = Batch::default();
         let mut standings = standings(&endpoints);
         standings.retain(|_, standing| standing.stopped || !standing.held);
@@ -190,19 +191,24 @@ fn scan(backlog: &mut Backlog, readings: &mut FxHashMap<EndpointKey, Reading>) -
     now
 }
 
-fn find_lane_heads(backlog: &mut Backlog, readings: &mut FxHashMap<EndpointKey, Reading>) {
+fn find_lane_heads(backlog: &mut Backlog, readings: &mut FxHashMap<EndpointKey, Reading>, informed_at: Time) {
     let (mut endpoints, mut lanes, mut floors) = (Vec::new(), Vec::new(), Vec::new());
     for &endpoint in readings.keys() {
         let cursor = backlog.cursor(endpoint);
         for (lane, floor) in cursor.lanes.take_stirred(cursor.depth) {
             endpoints.push(endpoint);
             lanes.push(lane);
-            floors.push(floor);
+            // A row that committed late may not have been met yet, but the cursor is at or before it.
+            floors.push(cursor.next.map_or(floor, |next| next.min(floor)));
         }
     }
     if !endpoints.is_empty() {
         for head in query!("lane_heads").rows(&[&endpoints, &lanes, &floors], Queued::read) {
-            readings.entry(head.endpoint).or_default().lane_heads.push(head);
+            match head.lane.filter(|_| head.created_at > informed_at) {
+                // It may follow a late commit that we have yet to hear of, so look again.
+                Some(lane) => backlog.cursor(head.endpoint).lanes.meet(lane, head.created_at),
+                None => readings.entry(head.endpoint).or_default().lane_heads.push(head),
+            }
         }
     }
 }

@@ -55,7 +55,10 @@ impl<J> Endpoint<J> {
         }
     }
 
-    pub fn add(&mut self, limits: Limits, jobs: Vec<J>, low_water: usize) {
+    pub fn add(&mut self, limits: Limits, jobs: Vec<J>, low_water: usize, now: Instant) {
+        if limits.spacing < self.limits.spacing {
+            (self.next_start, self.awaits_rate) = (self.next_start.min(now + limits.spacing), false);
+        }
         self.limits = limits;
         self.window = self.window.min(limits.max_concurrency);
         self.ready.extend(jobs);
