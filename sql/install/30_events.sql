@@ -18,6 +18,11 @@ RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_emit_jsonb';
 COMMENT ON FUNCTION webhooks.emit(text, jsonb, text, text, jsonb, text) IS
   'Stores an event from a jsonb value and returns its id. It is sent when the transaction commits.';
 
+CREATE FUNCTION webhooks_internal.check_description(description text) RETURNS void
+LANGUAGE sql AS $$
+  SELECT webhooks_internal.check_rule('description', length(description) <= 2000, 'It may have at most 2000 characters.')
+$$;
+
 CREATE FUNCTION webhooks.define_event_type(type text, description text DEFAULT NULL, schema_version text DEFAULT NULL,
   versioned boolean DEFAULT NULL, available boolean DEFAULT NULL, labels jsonb DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -26,13 +31,14 @@ BEGIN
   type := webhooks_internal.check_type(type);
   schema_version := webhooks_internal.trimmed(schema_version);
   labels := webhooks_internal.check_filter(labels, 'labels');
-  PERFORM webhooks_internal.check_rule('schema_version', length(schema_version) BETWEEN 1 AND 64, 'It must have 1 to 64 characters.');
+  PERFORM webhooks_internal.check_rule('schema_version', length(schema_version) BETWEEN 1 AND 64, 'It must have 1 to 64 characters.'),
+    webhooks_internal.check_description(description);
   INSERT INTO webhooks_internal.event_type AS t
-  VALUES (webhooks_internal.fold(type), type, description, coalesce(schema_version, '1'),
+  VALUES (webhooks_internal.fold(type), type, nullif(description, ''), coalesce(schema_version, '1'),
     coalesce(versioned, false), coalesce(available, true), coalesce(labels, '{}'))
   ON CONFLICT ON CONSTRAINT event_type_pkey DO UPDATE SET
     name = type,
-    description = coalesce(description, t.description),
+    description = nullif(coalesce(description, t.description), ''),
     schema_version = coalesce(schema_version, t.schema_version),
     versioned = coalesce(versioned, t.versioned),
     available = coalesce(available, t.available),
@@ -49,7 +55,8 @@ LANGUAGE sql AS $$
 $$;
 
 CREATE FUNCTION webhooks.erase(subject text, account text DEFAULT 'default')
-RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
   event_ids text[];

@@ -23,6 +23,16 @@ LANGUAGE sql STABLE RETURN ARRAY(
 CREATE FUNCTION webhooks_internal.strictest_scheme(schemes text[]) RETURNS text
 LANGUAGE sql IMMUTABLE RETURN CASE WHEN 'standard' = ANY (schemes) THEN 'standard' ELSE 'split' END;
 
+-- Refuses a scheme that cannot use an imported secret, since every delivery would fail unsent.
+CREATE FUNCTION webhooks_internal.check_scheme(account text, owner integer, scheme text, parameter text) RETURNS void
+LANGUAGE sql AS $$
+  SELECT webhooks_internal.fail('22023', parameter, format('invalid value for %s', parameter),
+    format('The %s scheme needs a secret of "whsec_" followed by base64, and account "%s" has imported another kind.', scheme, account),
+    'Replace it with webhooks.rotate_secret() first.')
+  FROM webhooks_internal.secret s
+  WHERE s.account = check_scheme.account AND s.owner = check_scheme.owner AND NOT webhooks_internal.can_sign(s.sealed, scheme)
+$$;
+
 CREATE FUNCTION webhooks.generate_secret(account text DEFAULT 'default', secret text DEFAULT NULL, if_not_exists boolean DEFAULT false)
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable

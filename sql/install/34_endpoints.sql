@@ -51,7 +51,7 @@ $$;
 
 CREATE FUNCTION webhooks_internal.check_options(description text, max_concurrency integer, rate_limit double precision) RETURNS void
 LANGUAGE sql AS $$
-  SELECT webhooks_internal.check_rule('description', length(description) <= 2000, 'It may have at most 2000 characters.'),
+  SELECT webhooks_internal.check_description(description),
     webhooks_internal.check_rule('max_concurrency', max_concurrency BETWEEN 1 AND 16384, 'It must be between 1 and 16384.'),
     webhooks_internal.check_rule('rate_limit', rate_limit = 0 OR rate_limit BETWEEN 0.1 AND 1000000,
       'It must be between 0.1 and 1000000 requests a second, or 0 for no limit.');
@@ -103,13 +103,14 @@ BEGIN
       hint => 'Import the account''s secret with webhooks.generate_secret(secret => ...), or choose a profile with endpoint scope.');
   END IF;
   IF NOT EXISTS (SELECT FROM webhooks_internal.endpoint e WHERE e.account = account AND e.id = id AND e.deleted_at IS NULL) THEN
+    PERFORM webhooks_internal.check_scheme(account, 0, chosen.scheme, 'profile') WHERE NOT has_own_secret;
     key := nextval('webhooks_internal.endpoint_key_seq');
     revision := webhooks_internal.revise(key, NULL, url, coalesce(internal, false), chosen, coalesce(headers, '{}'));
     IF NOT EXISTS (SELECT FROM webhooks_internal.endpoint) THEN
       PERFORM webhooks_internal.claim_database();
     END IF;
     INSERT INTO webhooks_internal.endpoint VALUES (key, account, id, revision, chosen.name, CASE WHEN has_own_secret THEN key ELSE 0 END,
-      events, filter, description, active, false, 0, 0, coalesce(ordered, false), coalesce(max_concurrency, 64), nullif(rate_limit, 0),
+      events, filter, nullif(description, ''), active, false, 0, 0, coalesce(ordered, false), coalesce(max_concurrency, 64), nullif(rate_limit, 0),
       clock_timestamp(), clock_timestamp(), NULL)
     ON CONFLICT DO NOTHING;
     IF FOUND THEN
@@ -144,6 +145,7 @@ BEGIN
   PERFORM webhooks_internal.check_options(description, max_concurrency, rate_limit),
     webhooks_internal.check_rule('profile', (chosen.secret_scope = 'account') = (present.secret_owner = 0),
       format('Profile "%s" has the secret scope "%s", and an endpoint''s secret scope cannot change.', chosen.name, chosen.secret_scope));
+  PERFORM webhooks_internal.check_scheme(account, present.secret_owner, chosen.scheme, 'profile') WHERE chosen.name <> present.profile;
   events := webhooks_internal.check_events(events);
   UPDATE webhooks_internal.endpoint e SET
     revision = (SELECT webhooks_internal.revise(present.key, r, url, internal, chosen, headers) FROM webhooks_internal.revision r WHERE r.id = present.revision),
