@@ -33,11 +33,20 @@ LANGUAGE sql AS $$
   WHERE s.account = check_scheme.account AND s.owner = check_scheme.owner AND NOT webhooks_internal.can_sign(s.sealed, scheme)
 $$;
 
+-- A secret passed by position lands in a name, which views and errors would show.
+CREATE FUNCTION webhooks_internal.check_not_secret(value text, parameter text) RETURNS void
+LANGUAGE sql AS $$
+  SELECT webhooks_internal.fail('22023', parameter, format('invalid value for %s', parameter),
+    'It starts with "whsec_", as a secret does.', 'To import a secret, pass it by name: secret => ...')
+  WHERE starts_with(webhooks_internal.trimmed(value), 'whsec_')
+$$;
+
 CREATE FUNCTION webhooks.generate_secret(account text DEFAULT 'default', secret text DEFAULT NULL, if_not_exists boolean DEFAULT false)
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
-  PERFORM webhooks_internal.check_account(account), webhooks_internal.require(if_not_exists, 'if_not_exists');
+  PERFORM webhooks_internal.check_account(account), webhooks_internal.check_not_secret(account, 'account'),
+    webhooks_internal.require(if_not_exists, 'if_not_exists');
   IF NOT EXISTS (SELECT FROM webhooks_internal.secret s WHERE s.account = account AND s.owner = 0) THEN
     secret := webhooks_internal.check_secret(secret, webhooks_internal.strictest_scheme(webhooks_internal.account_schemes(account)));
     INSERT INTO webhooks_internal.secret VALUES (account, 0, webhooks_internal.seal(secret), NULL, NULL, clock_timestamp())
@@ -62,6 +71,7 @@ DECLARE
   target webhooks_internal.endpoint_status;
   schemes text[];
 BEGIN
+  PERFORM webhooks_internal.check_not_secret(account, 'account'), webhooks_internal.check_not_secret(endpoint, 'endpoint');
   -- The default is not null, so that an endpoint that is null by mistake does not rotate the whole account.
   IF webhooks_internal.require(endpoint, 'endpoint') <> '' THEN
     target := webhooks_internal.find_endpoint(account, endpoint, for_update => true);

@@ -96,6 +96,10 @@ BEGIN
     webhooks_internal.check_options(description, max_concurrency, rate_limit);
   events := webhooks_internal.check_events(webhooks_internal.require(events, 'events'));
   filter := webhooks_internal.check_filter(coalesce(filter, '{}'), 'filter');
+  IF if_not_exists AND id IS NULL THEN
+    PERFORM webhooks_internal.fail('22004', 'id', 'if_not_exists needs an id', 'Without one, every call would add another endpoint.',
+      'Pass id => a name of your choice.');
+  END IF;
   id := coalesce(webhooks_internal.trimmed(id), webhooks_internal.new_id('ep_'));
   PERFORM webhooks_internal.check_rule('id', id ~ '^[^[:cntrl:]]{1,255}$', 'It must have 1 to 255 characters, and no control character.');
   IF secret IS NOT NULL AND NOT has_own_secret THEN

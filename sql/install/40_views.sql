@@ -34,13 +34,14 @@ FROM (
 ) needed
 LEFT JOIN webhooks_internal.secret s USING (account, owner);
 
+-- A view of one plain table would be writable, so this one and event_types read from a subquery.
 CREATE VIEW webhooks.events AS
 SELECT id, account, type, subject, labels, created_at,
   CASE WHEN (SELECT is_admin FROM webhooks_internal.reader)
     THEN webhooks_internal.payload(id, type, schema_version, created_at, state_version, data)
   END AS payload,
   schema_version, state_version
-FROM webhooks_internal.event;
+FROM (TABLE webhooks_internal.event) event;
 
 -- The joins are outer ones, so that the planner drops those that a query does not use.
 CREATE VIEW webhooks.deliveries AS
@@ -80,6 +81,6 @@ SELECT n.created_at, e.account, e.id AS endpoint, n.kind, n.message
 FROM webhooks_internal.notification n JOIN webhooks_internal.endpoint e ON e.key = n.endpoint;
 
 CREATE VIEW webhooks.event_types AS
-SELECT name AS type, description, schema_version, versioned, available, labels FROM webhooks_internal.event_type;
+SELECT name AS type, description, schema_version, versioned, available, labels FROM (TABLE webhooks_internal.event_type) event_type;
 
 CREATE VIEW webhooks.profiles AS SELECT * FROM webhooks_internal.profile;

@@ -124,10 +124,13 @@ fn a_wrong_call_is_refused_without_showing_the_secret() {
         ("rotate_secret(endpoint => 'crm')".into(), "endpoint", "no secret of its own"),
         ("rotate_secret(endpoint => NULL)".into(), "endpoint", "null"),
         ("rotate_secret('acme', 'standard')".into(), "endpoint", "does not exist"),
+        (format!("generate_secret('{BASE64_SECRET}')"), "account", "secret =>"),
+        (format!("rotate_secret('{BASE64_SECRET}')"), "account", "secret =>"),
+        (format!("rotate_secret('default', '{BASE64_SECRET}')"), "endpoint", "secret =>"),
         ("rotate_secret('acme')".into(), "account", "has no secret"),
     ] {
         let error = assert_refuses(&fx.db, &wrong, parameter, rule);
-        assert!(!format!("{error:?}").contains(PLAIN_SECRET), "{error:?}");
+        let seen = format!("{error:?}{}", fx.cluster.log());
+        assert!(!seen.contains(PLAIN_SECRET) && !seen.contains(BASE64_SECRET), "{seen}");
     }
-    assert!(!fx.cluster.log().contains(PLAIN_SECRET));
 }
