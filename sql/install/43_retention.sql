@@ -40,12 +40,12 @@ BEGIN
     JOIN webhooks_internal.history_class c ON (e.key, c.rank) >= (endpoint, rank)
     ORDER BY e.key, c.rank
   LOOP
+    -- With a plain "endpoint =", the primary key would give this order too, and the planner might walk that.
     ids := ids || ARRAY(
       SELECT h.id FROM webhooks_internal.history h
-      WHERE h.endpoint = range.key AND h.state = range.state AND h.livemode = range.livemode
-        AND (h.livemode, h.id) > (range.livemode, after) AND (h.livemode, h.id) < (range.livemode, webhooks_internal.first_id('dlv_', range.cutoff))
-        AND h.finished_at < range.cutoff
-      ORDER BY h.id LIMIT max_rows - cardinality(ids) FOR UPDATE SKIP LOCKED);
+      WHERE h.endpoint = ANY (ARRAY[range.key]) AND h.state = range.state AND h.livemode = range.livemode
+        AND h.id > after AND h.id < webhooks_internal.first_id('dlv_', range.cutoff) AND h.finished_at < range.cutoff
+      ORDER BY h.endpoint, h.id LIMIT max_rows - cardinality(ids) FOR UPDATE SKIP LOCKED);
     IF cardinality(ids) >= max_rows THEN
       SELECT range.key, range.rank, ids[max_rows] INTO resume_at, rank, after;
       EXIT;
@@ -122,6 +122,11 @@ DECLARE
 BEGIN
   PERFORM webhooks_internal.check_rule('older_than', older_than BETWEEN '0' AND '100 years', 'It must be between 0 and 100 years.'),
     webhooks_internal.check_rule('max_rows', max_rows >= 1, 'It must be at least 1.');
+  -- expire_events relies on a new snapshot. An old one would hide a replay, which would lose its event.
+  IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+    PERFORM webhooks_internal.fail('55000', NULL, 'purge needs the READ COMMITTED isolation level',
+      hint => 'Call it after BEGIN ISOLATION LEVEL READ COMMITTED.');
+  END IF;
   SELECT 0 AS endpoint, 0 AS rank, ''::text AS after, 0 AS removed INTO deliveries;
   WHILE deliveries.endpoint IS NOT NULL AND removed IS DISTINCT FROM max_rows LOOP
     deliveries := webhooks_internal.expire_deliveries(deliveries.endpoint, deliveries.rank, deliveries.after, older_than,

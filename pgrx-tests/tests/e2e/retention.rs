@@ -1,0 +1,151 @@
+//! Finished deliveries and their events go when their time is up, and nothing else does (D10).
+
+use webhooks_e2e::{Fixture, Reply};
+
+use crate::contract_steps::{assert_refuses, call};
+
+const KEPT: &str = "SELECT CASE WHEN livemode THEN state ELSE 'test' END FROM webhooks.deliveries ORDER BY 1";
+
+/// An endpoint of the profile `brief`, with a delivery in each state and a test.
+fn with_every_state(fx: &Fixture) {
+    call(&fx.db, "define_profile('brief', retry_delays => '{0}', honor_retry_after => true)");
+    fx.endpoint_with("crm", "profile => 'brief', events => '{order.*}'");
+    for (reply, condition) in [
+        (Reply::status(503).header("Retry-After", "3600"), "attempts = 1"),
+        (Reply::status(503), "state = 'dead'"),
+        (Reply::status(400), "state = 'failed'"),
+        (Reply::ok(), "state = 'success'"),
+    ] {
+        fx.receiver.reply("/crm", reply);
+        fx.emit_and_wait(condition);
+    }
+    call(&fx.db, "test_endpoint('crm')");
+}
+
+#[test]
+fn the_worker_removes_each_kind_of_delivery_after_its_own_time() {
+    let fx = Fixture::new();
+    with_every_state(&fx);
+    for (field, kept) in [
+        ("keep_success", "dead\nfailed\npending\ntest"),
+        ("keep_test", "dead\nfailed\npending"),
+        ("keep_failed", "pending"),
+    ] {
+        call(&fx.db, &format!("define_profile('brief', {field} => '0')"));
+        fx.db.wait_for(KEPT, kept);
+    }
+    // The view would hide an attempt whose delivery is gone.
+    assert_eq!(fx.db.count("webhooks_internal.attempt"), 1);
+    assert_eq!(fx.db.count("webhooks.events WHERE type = 'order.paid'"), 4);
+
+    fx.db.emit("nobody.listens", "{}");
+    fx.cluster.set("webhooks.keep_events", "0");
+    fx.db.wait_for("SELECT id FROM webhooks.events", &fx.db.value("SELECT event_id FROM webhooks.deliveries"));
+}
+
+#[test]
+fn an_event_outlives_keep_events_for_as_long_as_a_delivery_needs_it() {
+    let fx = Fixture::with_settings(&[("webhooks.keep_events", "0")]);
+    call(&fx.db, "define_profile('brief', keep_success => '1 s')");
+    call(&fx.db, "define_profile('archive', keep_success => '100 years')");
+    fx.endpoint_with("brief", "profile => 'brief'");
+    fx.endpoint_with("archive", "profile => 'archive', events => '{order.paid}'");
+    // More than one step of retention takes.
+    fx.db.emit_many("order.viewed", 1200);
+    let event = fx.db.emit("order.paid", "{}");
+    fx.db.wait_for("SELECT count(*) FROM webhooks.deliveries", "1");
+    fx.db.wait_for("SELECT id FROM webhooks.events", &event);
+
+    call(&fx.db, "delete_endpoint('archive')");
+    call(&fx.db, "define_profile('archive', keep_success => '0', keep_failed => '0')");
+    fx.db.wait_for("SELECT count(*) FROM webhooks.events", "0");
+}
+
+#[test]
+fn purge_follows_the_profiles_or_its_own_age_and_stops_at_max_rows() {
+    let fx = Fixture::new();
+    with_every_state(&fx);
+    fx.db.emit("nobody.listens", "{}");
+    assert_eq!(
+        [call(&fx.db, "purge()"), call(&fx.db, "purge('1 hour')"), call(&fx.db, "purge('100 years')")],
+        ["0"; 3]
+    );
+    assert_eq!((fx.db.count("webhooks.events"), fx.db.count("webhooks.notifications")), (7, 1));
+    assert_refuses(&fx.db, "purge('-1 s')", "older_than", "between 0");
+    assert_refuses(&fx.db, "purge(max_rows => 0)", "max_rows", "at least 1");
+
+    // Until it commits, only this session knows of the shorter time.
+    fx.db.execute("BEGIN; SELECT webhooks.define_profile('brief', keep_test => '0')");
+    assert_eq!(call(&fx.db, "purge()"), "1");
+    fx.db.execute("COMMIT");
+
+    assert_eq!([call(&fx.db, "purge('0', 2)"), call(&fx.db, "purge('0', 2)")], ["2", "1"]);
+    assert_eq!(fx.db.value(KEPT), "pending");
+    assert_eq!((fx.db.count("webhooks.events"), fx.db.count("webhooks.notifications")), (1, 0));
+}
+
+#[test]
+fn purge_covers_every_account_and_more_rows_than_one_step() {
+    let fx = Fixture::new();
+    fx.db.execute(&format!(
+        "SELECT webhooks.hold_all();
+         SELECT count(webhooks.create_endpoint('{}', id => 'crm', account => n::text, internal => true))
+         FROM generate_series(1, 60) n;
+         SELECT count(webhooks.emit('order.paid', '{{}}', n::text)) FROM generate_series(1, 60) n, generate_series(1, 37);
+         SELECT webhooks.release_all('cancel')",
+        fx.receiver.url("/crm")
+    ));
+    assert_eq!(call(&fx.db, "purge('0')"), "2220");
+    assert_eq!(fx.db.count("webhooks.deliveries") + fx.db.count("webhooks.events"), 0);
+}
+
+#[test]
+fn an_open_purge_blocks_neither_emit_nor_sending_nor_another_purge() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.emit_and_wait("state = 'success'");
+    let purging = fx.cluster.connect();
+    purging.execute("BEGIN");
+    assert_eq!(call(&purging, "purge('0')"), "1");
+
+    fx.db.execute("SET lock_timeout = '1 s'");
+    fx.emit_and_wait("state = 'success'");
+    assert_eq!(call(&fx.db, "purge('0')"), "1");
+}
+
+#[test]
+fn purge_never_takes_the_event_of_a_replay_that_it_cannot_see() {
+    let fx = Fixture::with_endpoint("crm");
+    let (event, delivery) = fx.emit_and_wait("state = 'success'");
+    call(&fx.db, "hold('crm')");
+    let (replaying, old_snapshot) = (fx.cluster.connect(), fx.cluster.connect());
+    old_snapshot.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+    replaying.execute("BEGIN");
+    let replay = replaying.replay(&delivery);
+    fx.db.execute("BEGIN");
+    assert_eq!(call(&fx.db, "purge('0')"), "1");
+    assert_eq!(fx.db.value("SELECT id FROM webhooks.events"), event);
+    fx.db.execute("ROLLBACK");
+    replaying.execute("COMMIT");
+
+    old_snapshot.error("SELECT webhooks.purge('0')").assert_sqlstate("55000").assert_mentions("READ COMMITTED");
+    call(&fx.db, "release('crm')");
+    fx.db.wait_for_delivery(&replay, "state = 'success'");
+}
+
+#[test]
+fn a_pass_does_not_read_the_history_that_it_keeps() {
+    let fx = Fixture::with_endpoint("crm");
+    call(&fx.db, "hold('crm')");
+    let pages_read_after_adding = |count| {
+        fx.db.emit_many("order.paid", count);
+        fx.db.execute("SELECT webhooks.cancel(endpoint => 'crm'); ANALYZE");
+        let session = fx.cluster.connect();
+        session.execute("BEGIN; SELECT webhooks.purge()");
+        session.int(
+            "SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class
+             WHERE relnamespace = 'webhooks_internal'::regnamespace AND relname ~ '^(history|event)'",
+        )
+    };
+    let (short, long) = (pages_read_after_adding(500), pages_read_after_adding(8000));
+    assert!(long < short * 2, "{short} pages, then {long}");
+}
