@@ -1,7 +1,7 @@
 
--- Tells operators, the server log and the account's other endpoints.
+-- Tells operators, the server log and the account's other endpoints. Terse, or the call stack would follow the log line.
 CREATE FUNCTION webhooks_internal.notify(about webhooks_internal.endpoint, kind text, message text, facts jsonb) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET log_error_verbosity = terse AS $$
 BEGIN
   INSERT INTO webhooks_internal.notification VALUES (clock_timestamp(), about.key, kind, message);
   RAISE LOG 'webhooks: endpoint % of account %: %', to_json(about.id), to_json(about.account), message;

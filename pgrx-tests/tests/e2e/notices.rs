@@ -1,0 +1,131 @@
+//! Pausing (E5), and the notices about a paused endpoint or a dead delivery.
+
+use serde_json::json;
+use webhooks_e2e::{Fixture, Reply};
+
+use crate::contract_steps::{assert_refuses, call, routed_to};
+
+const STANDING: &str = "SELECT state, consecutive_failures FROM webhooks.endpoints WHERE id = 'crm'";
+
+/// With an endpoint `ops` that subscribes to the notices, and a profile `once` that never retries.
+fn with_ops() -> Fixture {
+    let fx = Fixture::new();
+    call(&fx.db, "define_profile('once', retry_delays => '{}')");
+    fx.endpoint_with("ops", "events => '{webhook.*}'");
+    fx
+}
+
+fn fail_times(fx: &Fixture, count: usize) {
+    fx.receiver.reply("/crm", Reply::status(400));
+    for _ in 0..count {
+        fx.emit_and_wait("endpoint = 'crm' AND state = 'failed'");
+    }
+}
+
+/// E5
+#[test]
+fn the_tenth_failure_in_a_row_pauses_a_mailland_endpoint_until_it_is_enabled() {
+    let fx = with_ops();
+    fx.endpoint_with("crm", "profile => 'mailland', events => '{*, webhook.*}'");
+    fx.endpoint("everything");
+    fx.endpoint_with("foreign", "account => 'acme', events => '{webhook.*}'");
+    fail_times(&fx, 9);
+    assert_eq!(fx.db.value(STANDING), "active|9");
+    fx.receiver.reply("/crm", Reply::ok());
+    fx.emit_and_wait("endpoint = 'crm' AND state = 'success'");
+    fx.db.wait_for(STANDING, "active|0");
+
+    fx.receiver.reply("/crm", Reply::status(503));
+    let (_, waiting) = fx.emit_and_wait("endpoint = 'crm' AND attempts = 2");
+    fail_times(&fx, 8);
+    assert_eq!(fx.db.value(STANDING), "paused|10");
+    fx.db.wait_for_delivery(&waiting, "state = 'failed' AND error ~ 'paused'");
+    assert_eq!(routed_to(&fx.db, "'order.paid', '{}'"), "everything");
+    assert_refuses(&fx.db, "test_endpoint('crm')", "endpoint", "paused");
+
+    let message = "The endpoint was paused after 10 failed attempts in a row.";
+    let notification = fx.db.value("SELECT account, endpoint, kind, message FROM webhooks.notifications");
+    assert_eq!(notification, format!("default|crm|endpoint_paused|{message}"));
+    fx.cluster.wait_for_log(message);
+    assert!(!fx.cluster.log().contains("webhooks_internal.notify"));
+    let notice = &fx.receiver.wait_for_path("/ops", 1)[0];
+    assert_eq!(notice.event_type(), "webhook.endpoint_paused");
+    assert_eq!(
+        notice.data(),
+        json!({ "endpoint": "crm", "message": message, "last_error": "response: HTTP 400 Bad Request" })
+    );
+    assert_eq!(fx.db.value("SELECT endpoint FROM webhooks.deliveries WHERE event_type ~ '^webhook'"), "ops");
+
+    call(&fx.db, "enable_endpoint('crm')");
+    assert_eq!(fx.db.value(STANDING), "active|0");
+    fail_times(&fx, 1);
+    assert_eq!(fx.db.value(STANDING), "active|1");
+}
+
+#[test]
+fn gone_pauses_a_standard_endpoint_and_no_other() {
+    let fx = Fixture::with_endpoint("plain");
+    fx.endpoint_with("crm", "profile => 'standard'");
+    fx.receiver.reply("", Reply::status(410));
+    fx.db.emit("order.paid", "{}");
+    fx.db.wait_until_drained();
+    assert_eq!(fx.db.lines("SELECT id, state FROM webhooks.endpoints ORDER BY id"), ["crm|paused", "plain|active"]);
+    assert_eq!(fx.db.count("webhooks.notifications WHERE message ~ '410'"), 1);
+}
+
+/// E5
+#[test]
+fn a_pause_ends_a_large_backlog_with_one_notice() {
+    let fx = with_ops();
+    fx.endpoint_with("crm", "profile => 'mailland'");
+    fx.receiver.reply("/crm", Reply::status(503).header("Retry-After", "3600"));
+    fx.db.emit_many("order.paid", 2500);
+    fx.db.wait_until_drained();
+    assert_eq!(fx.db.count("webhooks.deliveries WHERE state = 'failed' AND error ~ 'paused'"), 2500);
+    assert_eq!((fx.db.count("webhooks.notifications"), fx.receiver.requests_to("/ops").len()), (1, 1));
+}
+
+#[test]
+fn a_backlog_that_dies_gives_one_notice_a_minute() {
+    let fx = with_ops();
+    fx.endpoint_with("crm", "profile => 'once'");
+    fx.receiver.reply("/crm", Reply::status(500));
+    fx.db.emit_many("order.paid", 300);
+    fx.db.wait_until_drained();
+    fx.emit_and_wait("state = 'dead'");
+
+    let notices = fx.receiver.requests_to("/ops");
+    let minutes = fx.db.int("SELECT ceil(extract(epoch FROM now() - min(created_at)) / 60) FROM webhooks.events");
+    assert!((1..=minutes).contains(&fx.db.count("webhooks.notifications WHERE kind = 'delivery_dead'")));
+    assert_eq!(notices[0].event_type(), "webhook.delivery_dead");
+    let data = notices[0].data();
+    let named = ["delivery_id", "event_id", "event_type", "last_error"].map(|key| data[key].as_str().unwrap());
+    let row = format!("SELECT id, event_id, event_type, error FROM webhooks.deliveries WHERE id = '{}'", named[0]);
+    assert_eq!(fx.db.row(&row), named);
+
+    fx.db.execute(
+        "UPDATE webhooks_internal.endpoint_state SET dead_announced_at = dead_announced_at - '1 minute'::interval",
+    );
+    let (event, _) = fx.emit_and_wait("state = 'dead'");
+    assert_eq!(fx.receiver.wait_for_path("/ops", notices.len() + 1).pop().unwrap().data()["event_id"], event);
+}
+
+#[test]
+fn notices_that_die_or_pause_their_receivers_come_to_an_end() {
+    let fx = with_ops();
+    call(&fx.db, "define_profile('touchy', base => 'once', pause_after => 1)");
+    fx.endpoint_with("crm", "profile => 'once'");
+    for (id, profile) in [("dies", "once"), ("dies_too", "once"), ("pauses", "touchy"), ("pauses_too", "touchy")] {
+        fx.endpoint_with(id, &format!("profile => '{profile}', events => '{{webhook.*}}'"));
+    }
+    fx.receiver.reply("", Reply::status(500));
+    fx.receiver.reply("/ops", Reply::ok());
+    fx.emit_and_wait("state = 'dead'");
+    // A notice commits with the outcome that causes it, so an empty queue is the end.
+    fx.db.wait_until_drained();
+    assert_eq!(
+        fx.db.lines("SELECT endpoint, kind FROM webhooks.notifications ORDER BY 1"),
+        ["crm|delivery_dead", "pauses|endpoint_paused", "pauses_too|endpoint_paused"]
+    );
+    assert_eq!(fx.receiver.requests_to("/ops").len(), 3);
+}
