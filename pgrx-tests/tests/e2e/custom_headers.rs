@@ -1,0 +1,142 @@
+//! An endpoint's own headers: checked, sealed, masked and kept across edits (H).
+
+use serde_json::{Value, json};
+use webhooks_e2e::{Fixture, Reply, quote};
+
+use crate::contract_steps::{assert_refuses, call, last_request, next_request};
+
+const TOKEN: &str = "tok/3n-0f-the-crm";
+
+fn set_headers(headers: &Value) -> String {
+    format!("update_endpoint('crm', headers => {})", quote(&headers.to_string()))
+}
+
+fn with_token() -> Fixture {
+    let fx = Fixture::new();
+    fx.endpoint_with("crm", &format!(r#"headers => '{{"Authorization": "Bearer {TOKEN}", "X-Team": "blue-team"}}'"#));
+    fx
+}
+
+fn numbered(count: usize) -> Value {
+    (0..count).map(|number| (format!("X-{number}"), json!("value"))).collect()
+}
+
+/// H1, H2
+#[test]
+fn headers_at_every_limit_are_sent() {
+    let fx = Fixture::with_endpoint("crm");
+    let (long_name, long_value) = ("N".repeat(128), "é".repeat(2000));
+    let mut headers = numbered(17);
+    headers[&long_name] = json!(long_value);
+    headers[" !#$%&'*+-.^_`|~ "] = json!("  two words ");
+    headers["Accept"] = json!("text/plain");
+    call(&fx.db, &set_headers(&headers));
+
+    let request = next_request(&fx, "crm");
+    assert_eq!(request.header(&long_name), Some(long_value.as_str()));
+    assert_eq!(request.header("!#$%&'*+-.^_`|~"), Some("two words"));
+    assert_eq!(request.header("Accept"), Some("text/plain"));
+    assert_eq!(fx.db.int("SELECT header_count FROM webhooks.endpoints"), 20);
+}
+
+/// H1-H3, S6
+#[test]
+fn a_header_that_breaks_a_rule_is_refused_without_showing_its_value() {
+    let fx = with_token();
+    let reserved = ["content-type", "Content-Length", "HOST", "User-Agent", "Transfer-Encoding", "Connection", "TE"];
+    let broken = [
+        (numbered(21), "limit is 20"),
+        (json!({ "N".repeat(129): TOKEN }), "128"),
+        (json!({ "": TOKEN }), "token"),
+        (json!({ "Zoë": TOKEN }), "token"),
+        (json!({ format!("X-Key: {TOKEN}"): "" }), "token"),
+        (json!({ "X-A": TOKEN, "x-a": TOKEN }), "unique"),
+        (json!({ "X-A": "x".repeat(2001) }), "2000"),
+        (json!({ "X-A": format!("{TOKEN}\r\nX-B: b") }), "line break"),
+        (json!({ "X-A": format!("{TOKEN}\u{7f}") }), "control character"),
+        (json!({ "X-A": 5 }), "string"),
+        (json!({ "X-A": " " }), "needs a value"),
+        (json!({ "x-webhook-anything": TOKEN }), "X-Webhook-"),
+        (json!([TOKEN]), "object"),
+    ];
+    for (headers, rule) in broken.into_iter().chain(reserved.map(|name| (json!({ name: TOKEN }), "reserved"))) {
+        let error = assert_refuses(&fx.db, &set_headers(&headers), "headers", rule);
+        assert!(!format!("{error:?}").contains(TOKEN), "{error:?}");
+    }
+    assert!(!fx.cluster.log().contains(TOKEN));
+
+    call(&fx.db, &set_headers(&json!({ "X-Maildroppa-Team": "blue" })));
+    assert_refuses(&fx.db, "update_endpoint('crm', profile => 'maildroppa')", "profile", "X-Maildroppa-Team");
+}
+
+/// H4, S6
+#[test]
+fn a_value_is_in_no_view_dump_or_data_file_even_when_the_receiver_echoes_it() {
+    let fx = with_token();
+    fx.receiver.reply_with("/crm", |request| {
+        let authorization = request.header("Authorization").unwrap();
+        Reply::status(401).body(format!("got {authorization}, {TOKEN} and {}.", TOKEN.replace('/', "\\/")))
+    });
+    fx.emit_and_wait("state = 'failed'");
+    let masked = "got ********, ******** and ********.";
+    assert_eq!(fx.db.value("SELECT response_excerpt FROM webhooks.test_endpoint('crm')"), masked);
+    assert_eq!(
+        fx.db.lines("SELECT response_excerpt, request_headers FROM webhooks.history('crm')"),
+        [format!(r#"{masked}|{{"X-Team": "********", "Authorization": "********"}}"#).as_str(); 2]
+    );
+
+    fx.db.execute("CHECKPOINT");
+    let stored = fx.db.count(&format!(
+        "pg_class WHERE relnamespace = 'webhooks_internal'::regnamespace AND relkind = 'r'
+           AND position('{TOKEN}'::bytea IN pg_read_binary_file(pg_relation_filepath(oid))) > 0"
+    ));
+    assert_eq!(stored, 0);
+    let views =
+        fx.db.lines("SELECT format('TABLE webhooks.%I;', viewname) FROM pg_views WHERE schemaname = 'webhooks'");
+    let seen = fx.db.lines(&views.concat()).concat() + &fx.cluster.log();
+    assert!(!seen.contains(TOKEN) && !seen.contains("blue-team"), "{seen}");
+}
+
+/// H5
+#[test]
+fn an_update_gives_the_whole_set_and_a_name_without_a_value_keeps_it() {
+    let fx = with_token();
+    let sent = |names: [&str; 3]| {
+        let request = next_request(&fx, "crm");
+        names.map(|name| request.header(name).unwrap_or("-")).join(", ")
+    };
+    let names = ["Authorization", "X-Team", "X-New"];
+    call(&fx.db, "update_endpoint('crm', description => 'headers are not given')");
+    assert_eq!(sent(names), format!("Bearer {TOKEN}, blue-team, -"));
+
+    call(&fx.db, &set_headers(&json!({ "authorization": null, "X-Team": "", "X-New": "new" })));
+    assert_eq!(sent(names), format!("Bearer {TOKEN}, blue-team, new"));
+
+    assert_refuses(&fx.db, &set_headers(&json!({ "X-Renamed": null })), "headers", "needs a value");
+    call(&fx.db, &set_headers(&json!({ "X-Team": "red" })));
+    assert_eq!(sent(names), "-, red, -");
+    assert_refuses(&fx.db, &set_headers(&json!({ "Authorization": null })), "headers", "needs a value");
+
+    call(&fx.db, &set_headers(&json!({})));
+    assert_eq!(sent(names), "-, -, -");
+}
+
+/// V4, D7
+#[test]
+fn a_retry_and_a_replay_keep_the_headers_and_profile_of_their_event() {
+    let fx = with_token();
+    fx.receiver.reply_in_turn("/crm", [Reply::status(503), Reply::ok()]);
+    let (_, delivery) = fx.emit_and_wait("attempts = 1");
+    call(&fx.db, r#"update_endpoint('crm', headers => '{"X-Team": "red"}', profile => 'maildroppa')"#);
+    fx.db.retry_now(&delivery);
+    fx.db.wait_for_delivery(&delivery, "state = 'success'");
+    fx.db.replay(&delivery);
+
+    for request in fx.receiver.wait_for(3) {
+        assert_eq!(request.header("X-Team"), Some("blue-team"));
+        assert!(request.header("Authorization").is_some() && request.header("X-Webhook-Signature").is_some());
+    }
+    call(&fx.db, "test_endpoint('crm')");
+    let later = last_request(&fx, "crm");
+    assert_eq!((later.header("X-Team"), later.header("X-Webhook-Signature")), (Some("red"), None));
+}
