@@ -1,0 +1,69 @@
+//! The SQL on the manual's pages about the contracts runs, and does what the pages say.
+
+use webhooks_e2e::manual::{Page, Script};
+use webhooks_e2e::{Fixture, Host, Receiver, Scheme};
+
+use crate::contract_steps::call;
+
+/// The page's SQL, aimed at a public receiver.
+fn open(path: &str) -> (Fixture, Receiver, Script) {
+    let (host, mut sql) = (Host::unique(), Page::read(path).sql());
+    sql.replace("hooks.example.com", &host.name);
+    (Fixture::new(), Receiver::public(&host), sql)
+}
+
+#[test]
+fn the_delivery_page_routes_a_labelled_event_and_keeps_a_header() {
+    let (fx, receiver, mut sql) = open("docs/delivery.md");
+    let set_headers = sql.take_containing("$1");
+    sql.run_rest(&fx.db);
+    fx.db.wait_until_drained();
+    assert_eq!(fx.db.count("webhooks.history('crm', state => 'success')"), 2);
+
+    for headers in [r#"{"Authorization": "Bearer abc123"}"#, r#"{"Authorization": null, "X-Team": "blue"}"#] {
+        fx.db.client().execute(&set_headers, &[&headers]).unwrap();
+    }
+    call(&fx.db, "test_endpoint('crm')");
+    let request = receiver.requests().pop().unwrap();
+    assert_eq!(["Authorization", "X-Team"].map(|name| request.header(name)), [Some("Bearer abc123"), Some("blue")]);
+}
+
+#[test]
+fn the_maildroppa_page_runs_a_whole_settings_page() {
+    let (fx, receiver, mut sql) = open("docs/maildroppa.md");
+    fx.db.run_project_file("examples/subscribers.sql");
+    let secret = sql.run_next(&fx.db).remove(0);
+    fx.db.execute("INSERT INTO subscribers (account, email) VALUES ('acme', 'zoe@a.example')");
+    fx.db.wait_until_drained();
+    assert!(Scheme::MAILDROPPA.verifies(&receiver.requests()[0], &secret));
+    assert!(sql.run_next(&fx.db)[2].contains("zoe@a.example|subscriber.created"));
+
+    sql.replace("dlv_example", &fx.db.value("SELECT id FROM webhooks.deliveries")).run_rest(&fx.db);
+    assert_eq!((fx.db.count("webhooks.deliveries"), fx.db.count("webhooks.endpoints")), (3, 0));
+}
+
+#[test]
+fn the_mailland_page_delivers_a_bounce() {
+    let (fx, receiver, mut sql) = open("docs/mailland.md");
+    fx.db.run_project_file("examples/mail-events.sql");
+    let created = sql.run_next(&fx.db);
+    let bounce = &receiver.wait_for(1)[0];
+    assert!(Scheme::MAILLAND.verifies(bounce, created[0].trim_start_matches("bounces|")));
+    assert_eq!(bounce.event_type(), "message.bounced");
+    assert!(sql.run_rest(&fx.db).contains(&"t|NULL|t|NULL".to_owned()));
+}
+
+#[test]
+fn the_standard_webhooks_page_rotates_and_imports_a_secret() {
+    let (fx, receiver, mut sql) = open("docs/standard-webhooks.md");
+    let import = sql.take_containing("$1");
+    let rows = sql.run_rest(&fx.db);
+    let (first, second) = (rows[0].trim_start_matches("crm|"), rows[1].as_str());
+    call(&fx.db, "test_endpoint('crm')");
+    fx.db.client().execute(&import, &[&fx.secret]).unwrap();
+    call(&fx.db, "test_endpoint('crm')");
+
+    let accepted = |request| [first, second, &fx.secret].map(|secret| Scheme::STANDARD.verifies(request, secret));
+    let requests = receiver.requests();
+    assert_eq!([accepted(&requests[0]), accepted(&requests[1])], [[true, true, false], [false, false, true]]);
+}
