@@ -1,7 +1,7 @@
 //! An endpoint's own headers: checked, sealed, masked and kept across edits (H).
 
 use serde_json::{Value, json};
-use webhooks_e2e::{Fixture, Reply, quote};
+use webhooks_e2e::{Fixture, Reply, Run, quote};
 
 use crate::contract_steps::{assert_refuses, call, last_request, next_request};
 
@@ -93,7 +93,7 @@ fn a_value_is_in_no_view_dump_or_data_file_even_when_the_receiver_echoes_it() {
     assert_eq!(stored, 0);
     let views =
         fx.db.lines("SELECT format('TABLE webhooks.%I;', viewname) FROM pg_views WHERE schemaname = 'webhooks'");
-    let seen = fx.db.lines(&views.concat()).concat() + &fx.cluster.log();
+    let seen = fx.db.lines(&views.concat()).concat() + &fx.cluster.log() + &fx.cluster.command("pg_dump").run();
     assert!(!seen.contains(TOKEN) && !seen.contains("blue-team"), "{seen}");
 }
 

@@ -107,22 +107,26 @@ fn state_version_comes_before_data_and_rises_across_sessions_retention_and_resto
 
 #[test]
 fn emit_reads_no_rows_of_other_accounts_or_types() {
-    let fx = Fixture::with_endpoint("crm");
-    let rows_read_by_a_first_emit = || {
+    let fx = Fixture::new();
+    // Enough rows to fill several pages, since the planner rightly scans a tiny table whole.
+    fx.db.execute(&format!(
+        "ANALYZE;
+         SELECT count(webhooks.create_endpoint('{}', events, account => account, internal => true))
+         FROM generate_series(1, 200) n, LATERAL (VALUES
+           ('default', ARRAY(SELECT 'other.' || generate_series(1, 10))), ('tenant' || n, '{{*, order.*, order.paid}}')
+         ) e (account, events)",
+        fx.receiver.url("/other")
+    ));
+    fx.endpoint("crm");
+    for statistics in ["stale", "fresh"] {
         let session = fx.cluster.connect();
         session.execute("BEGIN");
         session.emit("order.paid", "{}");
-        session.int(
+        let rows_read = session.int(
             "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_all_tables
              WHERE schemaname = 'webhooks_internal'",
-        )
-    };
-    let alone = rows_read_by_a_first_emit();
-    fx.db.execute(&format!(
-        "SELECT count(webhooks.create_endpoint('{}', ARRAY[type], account => account, internal => true))
-         FROM generate_series(1, 100) n, LATERAL (VALUES ('default', 'other.' || n), ('tenant' || n, '*')) e (account, type)",
-        fx.receiver.url("/other")
-    ));
-    assert!(alone > 0);
-    assert_eq!(rows_read_by_a_first_emit(), alone);
+        );
+        assert!((1..10).contains(&rows_read), "{rows_read} rows with {statistics} statistics");
+        fx.db.execute("ANALYZE");
+    }
 }
