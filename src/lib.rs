@@ -21,6 +21,7 @@ on_load!(init);
 fn init() {
     settings::define();
     postgres::invalidation::listen();
+    postgres::planner::expect_large_tables();
     postgres::transaction::listen(postgres::transaction::Listener {
         before_commit: || {
             capture::before_commit()?;

@@ -14,6 +14,7 @@ pub mod datum;
 pub mod error;
 pub mod guc;
 pub mod invalidation;
+pub mod planner;
 pub mod privilege;
 pub mod process;
 pub mod render;
