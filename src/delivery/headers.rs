@@ -98,12 +98,12 @@ mod tests {
         #![proptest_config(crate::delivery::seeded())]
         #[test]
         fn whatever_is_accepted_can_be_sent(
-            object in prop::collection::btree_map("[a-bA-B :é-]{0,3}", "[a é\r\n\0\x7f]{0,3}", 0..3)
+            object in prop::collection::btree_map("[a-cA-C]-?[a-c]|[a-bA-B :é-]{0,3}", "[a é\r\n\0\x7f]{0,3}", 0..3)
         ) {
             for header in parse(&serde_json::to_string(&object).unwrap(), "A-").unwrap_or_default() {
                 let name = HeaderName::try_from(header.name);
                 prop_assert!(name.is_ok_and(|name| !name.as_str().starts_with("a-")));
-                prop_assert!(header.value.is_none_or(|value| HeaderValue::try_from(value).is_ok()));
+                prop_assert!(header.value.is_none_or(|value| HeaderValue::from_bytes(value.as_bytes()).is_ok()));
             }
         }
     }

@@ -113,7 +113,7 @@ impl SignatureHeaders {
             headers.insert(name.clone(), HeaderValue::from_str(value).expect("ids and digests are ASCII"));
         };
         let time = unix_seconds.to_string();
-        let hex_digest = || hex::encode(signer.current.digest(&[&time], message.body));
+        let hex_digest = || data_encoding::HEXLOWER.encode(&signer.current.digest(&[&time], message.body));
         set(&self.event_id, message.event_id);
         match self.scheme {
             Scheme::Split => {

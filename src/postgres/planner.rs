@@ -3,6 +3,7 @@
 //! Once a drained queue is vacuumed, the planner expects no rows in it however it grows. Reading
 //! a whole index then seems as cheap as one lookup, and no planner setting tells the two apart.
 
+use super::error::boundary;
 use pgrx::pg_sys::{self, Oid};
 use std::ffi::CStr;
 use std::sync::OnceLock;
@@ -23,23 +24,24 @@ pub fn expect_large_tables() {
     }
 }
 
-#[pgrx::pg_guard]
 unsafe extern "C-unwind" fn enlarge(
     root: *mut pg_sys::PlannerInfo,
     table: Oid,
     is_parent: bool,
     estimate: *mut pg_sys::RelOptInfo,
 ) {
-    // SAFETY: the planner has filled in the estimate and its list of indexes, and has locked the table.
+    if let Some(previous) = PREVIOUS_HOOK.get().copied().flatten() {
+        // SAFETY: it gets our own arguments, and this frame has nothing to drop if it raises an error.
+        unsafe { previous(root, table, is_parent, estimate) };
+    }
+    // SAFETY: the planner has filled in the estimate.
+    let estimate = unsafe { &mut *estimate };
+    if estimate.tuples >= MIN_ROWS || !boundary(|| Ok(can_grow(table))) {
+        return;
+    }
+    (estimate.tuples, estimate.pages) = (MIN_ROWS, estimate.pages.max(MIN_PAGES));
+    // SAFETY: the list holds the planner's description of each index.
     unsafe {
-        if let Some(previous) = PREVIOUS_HOOK.get().copied().flatten() {
-            pg_sys::ffi::pg_guard_ffi_boundary(|| previous(root, table, is_parent, estimate));
-        }
-        let estimate = &mut *estimate;
-        if estimate.tuples >= MIN_ROWS || !can_grow(table) {
-            return;
-        }
-        (estimate.tuples, estimate.pages) = (MIN_ROWS, estimate.pages.max(MIN_PAGES));
         let Some(indexes) = estimate.indexlist.as_ref() else { return };
         for cell in std::slice::from_raw_parts(indexes.elements, indexes.length as usize) {
             let index = &mut *cell.ptr_value.cast::<pg_sys::IndexOptInfo>();

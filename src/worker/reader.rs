@@ -204,7 +204,7 @@ fn find_lane_heads(backlog: &mut Backlog, readings: &mut FxHashMap<EndpointKey, 
     }
     if !endpoints.is_empty() {
         for head in query!("lane_heads").rows(&[&endpoints, &lanes, &floors], Queued::read) {
-            match head.lane.filter(|_| head.created_at > informed_at) {
+            match head.lane.filter(|_| head.created_at > informed_at && head.due_at <= board::now()) {
                 // It may follow a late commit that we have yet to hear of, so look again.
                 Some(lane) => backlog.cursor(head.endpoint).lanes.meet(lane, head.created_at),
                 None => readings.entry(head.endpoint).or_default().lane_heads.push(head),

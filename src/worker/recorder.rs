@@ -155,7 +155,9 @@ fn lock_what_is_free(entries: &[Entry]) -> FxHashSet<Id> {
     query!("lock_queue_rows").rows(&[&ids], |row| row.next()).into_iter().collect()
 }
 
-fn write_entries(entries: Vec<&Entry>) {
+fn write_entries(mut entries: Vec<&Entry>) {
+    // In order, rows are appended to the indexes' last pages without a search from the root.
+    entries.sort_unstable_by(|a, b| a.receipt.queued.id.cmp(&b.receipt.queued.id));
     let (ended, retried): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.final_state().is_some());
     let mut late = apply(query!("finish"), ended);
     late.extend(apply(query!("reschedule"), retried));

@@ -116,7 +116,8 @@ impl Targets {
         let (mut custom_headers, mut masks) = (Vec::new(), Masks::default());
         for (name, sealed) in stored.header_names.iter().flatten().zip(stored.header_values.iter().flatten()) {
             let value = open(sealed)?;
-            let (Ok(name), Ok(mut header)) = (HeaderName::try_from(name), HeaderValue::try_from(value.as_str())) else {
+            let (Ok(name), Ok(mut header)) = (HeaderName::try_from(name), HeaderValue::from_bytes(value.as_bytes()))
+            else {
                 return Err(refused("A custom header is not valid."));
             };
             header.set_sensitive(true);
