@@ -12,12 +12,12 @@ use std::path::Path;
 use zeroize::Zeroizing;
 
 const IMPORT_HINT: &str = "As a superuser, pass the text that webhooks.export_key() gave to webhooks.import_key().";
+const MOVE_HINT: &str =
+    "The key is still in the key table. As a superuser, run SELECT webhooks.import_key(webhooks.export_key()).";
 
 /// The key as it is stored, which may be the wrong one.
 pub fn stored() -> Result<Option<Key>> {
-    let Some(path) = settings::key_file() else {
-        return Ok(query!("key_read").first::<String>(&[]).and_then(|text| Key::parse(&Zeroizing::new(text))));
-    };
+    let Some(path) = settings::key_file() else { return Ok(in_table()) };
     match fs::read_to_string(&path).map(Zeroizing::new) {
         Ok(text) => {
             Key::parse(&text).map(Some).ok_or_else(|| file_error(&path, &"it does not hold 64 hexadecimal digits"))
@@ -30,7 +30,7 @@ pub fn stored() -> Result<Option<Key>> {
 /// The key that opens what is sealed. `None` only while nothing is.
 pub fn verified() -> Result<Option<Key>> {
     // Read first: whoever made a sealed value had made the key before it.
-    let sealed = query!("sealed_sample").first::<Bytes>(&[]);
+    let sealed = sealed_sample();
     let problem = match (stored()?, sealed) {
         (None, Some(_)) => "the key that seals webhook secrets is missing",
         (Some(key), Some(sealed)) if key.open(&sealed.0).is_none() => {
@@ -38,7 +38,12 @@ pub fn verified() -> Result<Option<Key>> {
         }
         (key, _) => return Ok(key),
     };
-    Err(Error::new(code::WRONG_STATE, problem).hint(IMPORT_HINT))
+    Err(Error::new(code::WRONG_STATE, problem).hint(if left_in_table().is_some() { MOVE_HINT } else { IMPORT_HINT }))
+}
+
+/// Until the key has been moved to a newly set key file, it is the table's that a dump needs.
+pub fn for_export() -> Result<Key> {
+    verified_or_new().or_else(|error| left_in_table().ok_or(error))
 }
 
 pub fn verified_or_new() -> Result<Key> {
@@ -59,16 +64,41 @@ pub fn verified_or_new() -> Result<Key> {
 
 /// Makes `key` the one in use, and leaves no other copy in the database.
 pub fn import(key: &Key) -> Result<()> {
-    query!("key_delete").run(&[]);
+    // A deleted row would stay in the table's file, and so in physical backups.
+    if settings::key_file().is_some() { query!("key_truncate") } else { query!("key_delete") }.run(&[]);
     save_unless_present(key)?;
     wakeup::everything_changed();
     match (settings::key_file(), stored()?) {
         // Other databases may depend on the file, so it is never overwritten.
         (Some(path), Some(stored)) if stored.to_text() != key.to_text() => {
-            Err(file_error(&path, &"it holds another key"))
+            Err(file_error(&path, &"it holds another key")
+                .hint("Pass reseal => true to seal this database's secrets under the file's key, or correct the file."))
         }
         _ => Ok(()),
     }
+}
+
+/// Seals a value again under the stored key.
+pub fn reseal(old_key: &Key, sealed: &[u8]) -> Result<Vec<u8>> {
+    let Some((key, plain)) = stored()?.zip(old_key.open(sealed)) else {
+        return Err(Error::new(code::WRONG_STATE, "there is no key to seal the webhook secrets under")
+            .hint("Leave out reseal to install the key that was given.")
+            .parameter("reseal"));
+    };
+    Ok(key.seal(&plain))
+}
+
+fn in_table() -> Option<Key> {
+    query!("key_read").first::<String>(&[]).and_then(|text| Key::parse(&Zeroizing::new(text)))
+}
+
+/// The table's key, if it is the one that opens what is sealed.
+fn left_in_table() -> Option<Key> {
+    in_table().filter(|key| sealed_sample().is_some_and(|sealed| key.open(&sealed.0).is_some()))
+}
+
+fn sealed_sample() -> Option<Bytes> {
+    query!("sealed_sample").first(&[])
 }
 
 fn save_unless_present(key: &Key) -> Result<()> {

@@ -13,6 +13,12 @@ BEGIN
       MESSAGE = format('schema "%s" already exists and is not owned by a superuser', taken),
       HINT = 'Rename or drop the schema, then create the extension again.';
   END IF;
+  -- An overload that was already there could catch calls that are meant for ours.
+  IF EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace('webhooks') AND deptype = 'n') THEN
+    RAISE duplicate_schema USING
+      MESSAGE = 'schema "webhooks" already exists and is not empty',
+      HINT = 'Rename the schema or move its objects, then create the extension again.';
+  END IF;
   IF to_regnamespace('webhooks') IS NULL THEN
     CREATE SCHEMA webhooks;
   END IF;

@@ -8,7 +8,7 @@ SELECT unnest(header_values) FROM webhooks_internal.revision WHERE cardinality(h
 CREATE VIEW webhooks_internal.key_publication AS
 SELECT p.pubname::text AS name FROM pg_publication p
 WHERE p.puballtables
-  OR EXISTS (SELECT FROM pg_publication_namespace n WHERE n.pnpubid = p.oid AND n.pnnspid::regnamespace::text = 'webhooks_internal')
+  OR EXISTS (SELECT FROM pg_publication_namespace n WHERE n.pnpubid = p.oid AND n.pnnspid = 'webhooks_internal'::regnamespace)
   OR EXISTS (SELECT FROM pg_publication_rel r WHERE r.prpubid = p.oid AND r.prrelid = 'webhooks_internal.key'::regclass);
 
 CREATE FUNCTION webhooks_internal.guard_key_publication() RETURNS event_trigger
@@ -22,18 +22,24 @@ END $$;
 CREATE EVENT TRIGGER webhooks_key_publication ON ddl_command_end WHEN TAG IN ('CREATE PUBLICATION', 'ALTER PUBLICATION')
 EXECUTE FUNCTION webhooks_internal.guard_key_publication();
 
+CREATE FUNCTION webhooks_internal.key_reseal(old_key text, sealed bytea)
+RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_key_reseal';
+
 -- These two run with the caller's rights, so a grant alone gives nobody the key.
 CREATE FUNCTION webhooks.export_key() RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   key text := webhooks_internal.key_text();
 BEGIN
-  UPDATE webhooks_internal.node SET key_exported = true WHERE NOT key_exported;
+  -- A standby can give the key too.
+  IF NOT current_setting('transaction_read_only')::boolean THEN
+    UPDATE webhooks_internal.node SET key_exported = true WHERE NOT key_exported;
+  END IF;
   RETURN key;
 END $$;
 COMMENT ON FUNCTION webhooks.export_key IS 'Returns the key that seals secrets, in the key file''s format. A restored dump needs it.';
 
-CREATE FUNCTION webhooks.import_key(key text, discard_unreadable boolean DEFAULT false) RETURNS void
+CREATE FUNCTION webhooks.import_key(key text, discard_unreadable boolean DEFAULT false, reseal boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 BEGIN
@@ -43,11 +49,19 @@ BEGIN
   IF discard_unreadable THEN
     DELETE FROM webhooks_internal.secret s WHERE NOT webhooks_internal.key_opens(key, s.sealed);
     UPDATE webhooks_internal.revision r SET header_names = '{}', header_values = '{}'
-    WHERE cardinality(r.header_values) > 0 AND NOT webhooks_internal.key_opens(key, r.header_values[1]);
+    WHERE EXISTS (SELECT FROM unnest(r.header_values) sealed WHERE NOT webhooks_internal.key_opens(key, sealed));
   END IF;
   IF EXISTS (SELECT FROM webhooks_internal.sealed_value v WHERE NOT webhooks_internal.key_opens(key, v.sealed)) THEN
     PERFORM webhooks_internal.fail('22023', 'key', 'the key is wrong: it does not open the stored webhook secrets',
       hint => 'Give the key that webhooks.export_key() returned where the secrets were made.');
+  END IF;
+  -- One key file serves the whole cluster, so a database that brings its own key has to change over.
+  IF reseal THEN
+    UPDATE webhooks_internal.secret s SET sealed = webhooks_internal.key_reseal(key, s.sealed),
+      previous_sealed = webhooks_internal.key_reseal(key, s.previous_sealed);
+    UPDATE webhooks_internal.revision r SET header_values = ARRAY(SELECT webhooks_internal.key_reseal(key, unnest(r.header_values)))
+    WHERE cardinality(r.header_values) > 0;
+    key := webhooks_internal.key_text();
   END IF;
   PERFORM webhooks_internal.key_import(key);
   UPDATE webhooks_internal.node SET key_exported = true WHERE NOT key_exported;

@@ -103,7 +103,6 @@ BEGIN
     WHEN cardinality(lane_starts) > 1 THEN 'order'
   END;
 END $$;
-GRANT EXECUTE ON FUNCTION webhooks_internal.backlog TO webhooks_monitor;
 
 -- Reads the queue and the worker's counts, and never the history.
 CREATE VIEW webhooks.endpoint_stats AS

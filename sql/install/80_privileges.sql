@@ -1,14 +1,15 @@
 
--- Start from nothing, whatever default privileges the installing role has.
+-- Start from nothing, whatever default privileges the installing role has, or grants an existing schema had.
 DO $$
 DECLARE
   grantee text;
 BEGIN
   FOR grantee IN
     SELECT 'PUBLIC' UNION
-    SELECT a.grantee::regrole::text FROM pg_default_acl d, aclexplode(d.defaclacl) a WHERE a.grantee NOT IN (0, d.defaclrole)
+    SELECT a.grantee::regrole::text FROM pg_default_acl d, aclexplode(d.defaclacl) a WHERE a.grantee NOT IN (0, d.defaclrole) UNION
+    SELECT a.grantee::regrole::text FROM pg_namespace n, aclexplode(n.nspacl) a WHERE n.nspname = 'webhooks' AND a.grantee NOT IN (0, n.nspowner)
   LOOP
-    EXECUTE format('REVOKE ALL ON SCHEMA webhooks, webhooks_internal FROM %1$s;'
+    EXECUTE format('REVOKE ALL ON SCHEMA webhooks, webhooks_internal FROM %1$s CASCADE;'
       'REVOKE ALL ON ALL TABLES IN SCHEMA webhooks, webhooks_internal FROM %1$s;'
       'REVOKE ALL ON ALL SEQUENCES IN SCHEMA webhooks, webhooks_internal FROM %1$s;'
       'REVOKE ALL ON ALL FUNCTIONS IN SCHEMA webhooks, webhooks_internal FROM %1$s', grantee);
@@ -34,7 +35,7 @@ GRANT SELECT ON
 TO webhooks_monitor;
 GRANT EXECUTE ON FUNCTION
   webhooks_internal.payload, webhooks_internal.subscriber_email, webhooks_internal.carried, webhooks_internal.health,
-  webhooks_internal.database_waits_on, webhooks_internal.watch_problem, webhooks_internal.describe_watch
+  webhooks_internal.backlog, webhooks_internal.database_waits_on, webhooks_internal.watch_problem, webhooks_internal.describe_watch
 TO webhooks_monitor;
 
 GRANT EXECUTE ON FUNCTION

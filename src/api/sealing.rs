@@ -18,7 +18,11 @@ sql_functions! {
     }
 
     fn key_text() -> Result<String> {
-        Ok(key::verified_or_new()?.to_text().to_string())
+        Ok(key::for_export()?.to_text().to_string())
+    }
+
+    fn key_reseal(old_key: Text, sealed: Bytes) -> Result<Bytes> {
+        key::reseal(&parse(&old_key)?, &sealed.0).map(Bytes)
     }
 
     fn key_opens(key: Text, sealed: Bytes) -> Result<bool> {

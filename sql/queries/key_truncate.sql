@@ -1,0 +1,1 @@
+TRUNCATE webhooks_internal.key
