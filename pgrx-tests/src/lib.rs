@@ -25,6 +25,7 @@ pub mod receiver;
 pub mod sandbox;
 pub mod signature;
 pub mod wait;
+pub mod worker;
 
 pub use certificates::Certificate;
 pub use cluster::{Cluster, ClusterBuilder};

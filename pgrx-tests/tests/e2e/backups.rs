@@ -1,0 +1,159 @@
+//! Dumps, copies and upgrades keep everything, and a copy sends nothing until it is released.
+
+use webhooks_e2e::manual::Page;
+use webhooks_e2e::{Cluster, Db, Fixture, Installation, Reply, Run, Scheme};
+
+const OPERATIONS: &str = "docs/operations.md";
+const KEPT_VIEWS: [&str; 8] =
+    ["endpoints", "secrets", "events", "deliveries", "attempts", "event_types", "profiles", "watches"];
+
+/// A success, a waiting retry, a watch, a header, and a versioned event that is held.
+fn production() -> Fixture {
+    let fx = Fixture::new();
+    fx.db.execute(
+        "SELECT webhooks.define_profile('slow', retry_delays => '{1 hour}');
+         SELECT webhooks.define_event_type('stock.changed', versioned => true);
+         CREATE TABLE orders (id int PRIMARY KEY);
+         SELECT webhooks.watch('orders', '{id}')",
+    );
+    fx.endpoint_with("crm", r#"profile => 'slow', headers => '{"X-Token": "sesame"}'"#);
+    fx.receiver.reply_in_turn("/crm", [Reply::ok(), Reply::status(503), Reply::ok()]);
+    fx.emit_and_wait("state = 'success'");
+    fx.emit_and_wait("attempts = 1");
+    fx.db.wait_until("SELECT total_failures = 1 FROM webhooks.endpoint_stats");
+    fx.db.execute("SELECT webhooks.hold_all()");
+    fx.db.execute("SELECT webhooks.emit('stock.changed', '{}', subject => 'sku:1')");
+    fx
+}
+
+fn contents(db: &Db) -> Vec<Vec<String>> {
+    KEPT_VIEWS.map(|view| db.lines(&format!("SELECT v::text FROM webhooks.{view} v ORDER BY 1"))).into()
+}
+
+fn carries_on(fx: &Fixture, db: &Db) {
+    let before = fx.receiver.request_count();
+    db.execute(
+        "SELECT webhooks.retry_now(endpoint => 'crm');
+         INSERT INTO orders VALUES (1);
+         SELECT webhooks.emit('stock.changed', '{}', subject => 'sku:1')",
+    );
+    db.wait_until_drained();
+    assert_eq!(db.count("webhooks.deliveries WHERE state = 'success'"), 5);
+    assert_eq!(db.value("SELECT count(DISTINCT state_version) FROM webhooks.events"), "2");
+    for request in &fx.receiver.requests()[before..] {
+        assert!(Scheme::DEFAULT.verifies(request, &fx.secret));
+        assert_eq!(request.header("X-Token"), Some("sesame"));
+    }
+    db.create_endpoint("new", &fx.receiver.url("/new"), "");
+}
+
+#[test]
+fn a_restored_dump_has_everything_and_sends_once_it_is_released() {
+    let fx = production();
+    let key = Page::read(OPERATIONS).section("Backup").sql().run_rest(&fx.db).remove(0);
+    let original = contents(&fx.db);
+    let plain = fx.cluster.command("pg_dump").arg("postgres").run();
+    let archive = fx.cluster.dir().join("archive");
+    fx.cluster.command("pg_dump").args(["-Fc", "postgres", "-f"]).arg(&archive).run();
+    let other = Cluster::builder().trusting_receivers().start();
+
+    for name in ["plain", "parallel"] {
+        let (db, sent) = (other.create_database(name), fx.receiver.request_count());
+        if name == "plain" {
+            other.psql(name, &plain);
+        } else {
+            other.command("pg_restore").args(["-j4", "--exit-on-error", "-d", name]).arg(&archive).run();
+        }
+        assert_eq!(contents(&db), original);
+        assert_eq!(db.failing_checks(), ["copy", "key"]);
+        db.error("SELECT webhooks.release_all()").assert_sqlstate("55000").assert_column("backlog");
+
+        let mut steps = Page::read(OPERATIONS).section("Restore").sql();
+        steps.replace("<the exported key>", &key).run_next(&db);
+        db.wait_for_a_read(&other.connect_to(name));
+        db.error("SELECT webhooks.test_endpoint('crm')").assert_mentions("restored");
+        assert_eq!(fx.receiver.request_count(), sent);
+        assert_eq!(steps.run_rest(&db), [""], "one row from release_all, and none from health");
+        carries_on(&fx, &db);
+    }
+}
+
+#[test]
+fn a_staging_copy_is_made_harmless_without_the_key() {
+    let fx = production();
+    let staging = fx.cluster.create_database("staging");
+    fx.cluster.psql("staging", &fx.cluster.command("pg_dump").arg("postgres").run());
+    Page::read(OPERATIONS).section("Staging copies").sql().run_rest(&staging);
+
+    let secret = staging.value("SELECT webhooks.generate_secret()");
+    staging.create_endpoint("test", &fx.receiver.url("/test"), "");
+    staging.emit("order.paid", "{}");
+    staging.wait_until_drained();
+    assert!(Scheme::DEFAULT.verifies(&fx.receiver.requests_to("/test")[0], &secret));
+    assert_eq!(fx.receiver.requests_to("/crm").len(), 2);
+}
+
+#[test]
+fn a_physical_clone_sends_nothing_while_the_setting_is_off() {
+    let fx = production();
+    let clone = fx.cluster.physical_clone(Cluster::builder().setting("webhooks.enabled", "off"));
+    let db = clone.connect();
+    db.execute("SELECT webhooks.release_all()");
+    db.wait_for_a_read(&clone.connect());
+    assert_eq!(fx.receiver.request_count(), 2);
+    clone.set("webhooks.enabled", "on");
+    fx.receiver.wait_for(3);
+}
+
+/// A parallel restore loads tables in any order, and the first ones can wake a worker.
+#[test]
+fn retention_leaves_a_half_restored_database_alone() {
+    let fx = production();
+    let events = fx.cluster.psql("postgres", "COPY webhooks_internal.event TO STDOUT");
+    let db = fx.cluster.create_database("restored");
+    db.execute("CREATE EXTENSION webhooks");
+    fx.cluster.psql("restored", &format!("COPY webhooks_internal.event FROM STDIN;\n{events}\\.\n"));
+    fx.cluster.set("webhooks.keep_events", "0");
+    db.execute("SELECT webhooks.define_profile('loaded')");
+
+    // A worker leaves only after a whole pass.
+    let worker = webhooks_e2e::worker::Worker::of(&db);
+    webhooks_e2e::wait_until("the worker leaves", || worker.usage().is_none());
+    assert_eq!(db.count("webhooks.events"), 3);
+}
+
+#[test]
+fn pg_upgrade_carries_a_backlog_to_the_newest_major() {
+    let fx = production();
+    // The hold is not what keeps the backlog: the upgraded server must send it unasked.
+    fx.cluster.set("webhooks.enabled", "off");
+    fx.db.execute("SELECT webhooks.release_all()");
+    let original = contents(&fx.db);
+    fx.cluster.stop();
+    let new = Cluster::builder().trusting_receivers().installation(Installation::upgrade_target()).create();
+    let mut upgrade = new.command("pg_upgrade");
+    upgrade.arg("--no-sync").arg("-b").arg(fx.cluster.installation().bin_dir());
+    upgrade.arg("-d").arg(fx.cluster.data_dir()).arg("-D").arg(new.data_dir()).run();
+    assert_eq!(fx.receiver.request_count(), 2);
+
+    let gate = fx.receiver.hold_replies("/crm", Reply::ok());
+    new.start();
+    fx.receiver.wait_for(3);
+    let db = new.connect();
+    assert_eq!(contents(&db), original);
+    gate.open();
+    Page::read(OPERATIONS).section("Upgrades").sql().run_rest(&db);
+    carries_on(&fx, &db);
+    assert!(new.command("pg_dump").arg("postgres").run().contains("sku:1"));
+}
+
+#[test]
+fn space_is_reclaimed_and_removal_leaves_only_the_users_tables() {
+    let fx = production();
+    let page = Page::read(OPERATIONS);
+    page.section("Disk use").sql().run_rest(&fx.db);
+    assert_eq!(fx.db.count("webhooks.deliveries WHERE state = 'pending'"), 2);
+    page.section("Removal").sql().run_rest(&fx.db);
+    fx.db.execute("INSERT INTO orders VALUES (1)");
+    assert!(!fx.cluster.command("pg_dumpall").run().contains("webhooks"));
+}

@@ -1,0 +1,176 @@
+//! No receiver, writer or snapshot holds up the queue.
+
+use std::thread;
+use std::time::Duration;
+
+use webhooks_e2e::{Fixture, Host, Receiver, Reply, wait_until};
+
+const FIRST_TRIES: &str = "webhooks.deliveries WHERE state = 'success' AND attempts = 1";
+
+#[test]
+fn endpoints_that_hang_drip_or_stall_in_dns_leave_a_healthy_one_alone() {
+    let fx = Fixture::with_settings(&[("webhooks.max_concurrency", "32")]);
+    fx.db.execute("SELECT webhooks.define_profile('patient', timeout => '5 minutes')");
+    let stuck = "profile => 'patient', events => '{stuck.*}'";
+    let host = Host::unique();
+    let _behind_dns = Receiver::public(&host);
+    fx.db.execute(&format!("SELECT webhooks.create_endpoint('{}', {stuck})", host.url("/")));
+    host.stall();
+    fx.receiver.reply("", Reply::hang());
+    fx.receiver.reply("/drips", Reply::ok().dripping_body(Duration::from_millis(100)));
+    fx.receiver.reply("/healthy", Reply::ok());
+    fx.endpoint_with("drips", stuck);
+    for n in 0..12 {
+        fx.endpoint_with(&format!("hangs{n}"), stuck);
+    }
+    fx.endpoint_with("healthy", "events => '{order.*}'");
+    fx.db.emit_many("stuck.event", 500);
+    wait_until("the stuck endpoints take what they may", || fx.receiver.in_flight() >= 20);
+
+    fx.db.emit_many("order.paid", 200);
+    fx.db.wait_for(&format!("SELECT count(*) FROM {FIRST_TRIES} AND endpoint = 'healthy'"), "200");
+    assert_eq!(fx.db.count("webhooks.attempts WHERE endpoint LIKE 'hangs%'"), 0);
+}
+
+fn one_statement_changes(rows: i64, timeout: &str) {
+    let fx = Fixture::new();
+    fx.receiver.stop_recording();
+    fx.db.execute(&format!("SELECT webhooks.define_profile('brief', timeout => '{timeout}')"));
+    fx.endpoint_with("crm", "profile => 'brief'");
+    fx.db.execute(&format!(
+        "CREATE TABLE orders AS SELECT id, false AS paid FROM generate_series(1, {rows}) id;
+         SELECT webhooks.watch('orders', '{{*}}');
+         SELECT webhooks.hold('crm')"
+    ));
+    fx.db.execute("UPDATE orders SET paid = true");
+    fx.db.wait_until(&format!("SELECT now() - oldest_pending_at > '{timeout}' FROM webhooks.endpoint_stats"));
+    fx.db.execute("SELECT webhooks.release('crm')");
+
+    fx.db.wait_within(Duration::from_secs(600), "SELECT pending FROM webhooks.endpoint_stats", "0");
+    assert_eq!(fx.db.count(FIRST_TRIES), rows);
+    assert_eq!(fx.receiver.request_count() as i64, rows);
+}
+
+#[test]
+fn all_rows_of_a_big_statement_arrive_after_waiting_longer_than_the_timeout() {
+    one_statement_changes(3000, "4 seconds");
+}
+
+#[test]
+#[ignore = "part of make soak"]
+fn soak_one_statement_changes_half_a_million_rows() {
+    one_statement_changes(500_000, "15 seconds");
+}
+
+#[test]
+fn an_old_snapshot_and_an_open_writer_hold_nothing_up() {
+    let fx = Fixture::with_endpoint("crm");
+    let (reader, writer) = (fx.cluster.connect(), fx.cluster.connect());
+    reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM webhooks.deliveries");
+    writer.execute("BEGIN");
+    let late = writer.emit("order.late", "{}");
+    for round in 1..=20 {
+        fx.db.emit_many("order.paid", 50);
+        fx.receiver.wait_for(round * 50);
+    }
+    writer.execute("COMMIT");
+    fx.db.wait_for_delivery(&late, "state = 'success'");
+
+    // A read from the head of the index would cross the dead rows of every earlier round.
+    fx.db.execute(
+        "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE backend_type = 'webhooks worker'",
+    );
+    let entries_read = fx.db.int("SELECT idx_tup_read FROM pg_stat_all_indexes WHERE indexrelname = 'queue_by_due'");
+    assert!((1000..5000).contains(&entries_read), "{entries_read}");
+}
+
+/// E3, E4
+#[test]
+fn stopping_an_endpoint_strands_neither_an_uncommitted_event_nor_one_in_flight() {
+    let fx = Fixture::new();
+    let writer = fx.cluster.connect();
+    for (id, stop) in [
+        ("disabled", "SELECT webhooks.disable_endpoint('disabled')"),
+        ("deleted", "SELECT webhooks.delete_endpoint('deleted')"),
+        ("revived", "SELECT webhooks.disable_endpoint('revived'); SELECT webhooks.enable_endpoint('revived')"),
+    ] {
+        let path = format!("/{id}");
+        fx.endpoint(id);
+        let gate = fx.receiver.hold_replies(&path, Reply::status(503));
+        let in_flight = fx.db.emit("order.paid", "{}");
+        fx.receiver.wait_for_path(&path, 1);
+        writer.execute("BEGIN");
+        let uncommitted = writer.emit("order.paid", "{}");
+        fx.db.execute(stop);
+        writer.execute("COMMIT");
+        gate.open();
+
+        fx.db.wait_for_delivery(&in_flight, "state = 'failed' AND attempts = 1");
+        fx.db.wait_for_delivery(&uncommitted, "state = 'failed' AND attempts = 0 AND error LIKE 'stopped:%'");
+        assert_eq!(fx.receiver.requests_to(&path).len(), 1);
+    }
+}
+
+#[test]
+fn a_restart_keeps_the_retry_schedule_and_the_attempt_count() {
+    let fx = Fixture::new();
+    fx.db.execute("SELECT webhooks.define_profile('steps', retry_delays => '{0,1 hour,2 hours}')");
+    fx.endpoint_with("crm", "profile => 'steps'");
+    fx.receiver.reply("/crm", Reply::status(503));
+    let (_, delivery) = fx.emit_and_wait("attempts = 2");
+    let schedule = format!("SELECT attempts, next_retry_at FROM webhooks.deliveries WHERE id = '{delivery}'");
+    let before = fx.db.value(&schedule);
+
+    fx.cluster.restart();
+    fx.cluster.crash();
+    fx.cluster.start();
+    fx.emit_and_wait("attempts = 2");
+    assert_eq!(fx.db.value(&schedule), before);
+    fx.db.retry_now(&delivery);
+    fx.db.wait_for_delivery(&delivery, "attempts = 3 AND next_retry_at > now() + '119 minutes'");
+}
+
+#[test]
+fn autovacuum_hears_of_the_rows_that_only_the_worker_writes() {
+    let fx = Fixture::with_settings(&[("autovacuum_naptime", "1")]);
+    fx.endpoint("crm");
+    fx.db.emit_many("order.paid", 1500);
+    fx.db.wait_for(
+        "SELECT count(*) FROM pg_stat_all_tables
+         WHERE schemaname = 'webhooks_internal' AND relname IN ('queue', 'history') AND autovacuum_count > 0",
+        "2",
+    );
+}
+
+#[test]
+fn sixty_four_open_writers_never_wait_for_a_lock_and_prepared_events_go_at_commit() {
+    let fx = Fixture::with_settings(&[("max_prepared_transactions", "64")]);
+    fx.endpoint_with("crm", "ordered => true");
+    fx.db.execute("SELECT webhooks.define_event_type('order.paid', versioned => true)");
+    // Each keeps its locks until the end, so a writer that needed one of them would never return.
+    thread::scope(|scope| {
+        for n in 0..64 {
+            let session = fx.cluster.connect();
+            scope.spawn(move || {
+                session.execute(&format!(
+                    "BEGIN; SET LOCAL lock_timeout = '20s';
+                     SELECT webhooks.emit('order.paid', '{n}', subject => 'order:1'); PREPARE TRANSACTION 'w{n}'"
+                ));
+            });
+        }
+    });
+    let sentinel = fx.db.emit("order.sentinel", "{}");
+    fx.db.wait_for_delivery(&sentinel, "state = 'success'");
+    assert_eq!(fx.receiver.request_count(), 1);
+
+    for n in 0..62 {
+        fx.db.execute(&format!("COMMIT PREPARED 'w{n}'"));
+    }
+    fx.db.wait_until_drained();
+    fx.cluster.restart();
+    fx.db.execute("ROLLBACK PREPARED 'w62'");
+    fx.db.execute("COMMIT PREPARED 'w63'");
+    fx.db.wait_until_drained();
+    assert_eq!(fx.receiver.request_count(), 64);
+    assert!(fx.receiver.requests().iter().all(|request| request.data() != 62));
+}

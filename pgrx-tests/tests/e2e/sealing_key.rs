@@ -1,0 +1,166 @@
+//! The key that seals secrets: where it lives, how it moves, and what happens without it.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use webhooks_e2e::manual::Page;
+use webhooks_e2e::{Db, Fixture, Run, Scheme};
+
+const SECURITY: &str = "docs/security.md";
+const OTHER_KEY: &str = "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff";
+const KEY_TABLE: &str = "webhooks_internal.key";
+
+fn signs(fx: &Fixture, db: &Db, secret: &str) {
+    let event = db.emit("order.paid", "{}");
+    db.wait_for_delivery(&event, "state = 'success'");
+    let request = fx.receiver.requests().into_iter().find(|request| request.event_id() == event);
+    assert!(Scheme::DEFAULT.verifies(&request.unwrap(), secret));
+}
+
+fn import(key: &str) -> String {
+    format!("SELECT webhooks.import_key('{key}')")
+}
+
+#[test]
+fn the_key_moves_from_the_table_to_a_file_and_back() {
+    let fx = Fixture::with_endpoint("crm");
+    let key = fx.db.value("SELECT webhooks.export_key()");
+    let path = fx.cluster.dir().join("webhooks.key");
+    let mut steps = Page::read(SECURITY).section("Moving the key").sql();
+    steps.replace("/etc/postgresql/webhooks.key", path.to_str().unwrap()).run_next(&fx.db);
+    assert!(fx.db.wait_for_failing_check("key").contains("import_key(webhooks.export_key())"));
+    steps.run_rest(&fx.db);
+
+    assert_eq!(fs::read_to_string(&path).unwrap().trim(), key);
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(fx.db.int(&format!("SELECT pg_relation_size('{KEY_TABLE}')")), 0);
+    assert_eq!(fx.db.failing_checks(), [""; 0]);
+    signs(&fx, &fx.db, &fx.secret);
+
+    fx.cluster.set("webhooks.key_file", "");
+    fx.db.execute(&import(&format!(" {}\r\n", key.to_uppercase())));
+    assert_eq!(fx.db.count(KEY_TABLE), 1);
+    signs(&fx, &fx.db, &fx.secret);
+}
+
+#[test]
+fn with_a_missing_or_wrong_key_deliveries_wait_and_no_new_key_is_made() {
+    let fx = Fixture::with_endpoint("crm");
+    let key = fx.db.value("SELECT webhooks.export_key()");
+    let path = fx.cluster.write_file("key", format!("\u{feff}{key}\r\n"));
+    fx.cluster.set("webhooks.key_file", &path);
+    assert_eq!(fx.db.failing_checks(), ["key_private"]);
+    fx.db.execute(&import(&key));
+    signs(&fx, &fx.db, &fx.secret);
+
+    let absent = format!("{path}.absent");
+    let wrong = fx.cluster.write_file("wrong", OTHER_KEY);
+    let damaged = fx.cluster.write_file("damaged", &key[1..]);
+    for (file, problem) in [(&absent, "missing"), (&wrong, "wrong"), (&damaged, "64 hexadecimal digits")] {
+        fx.cluster.set("webhooks.key_file", file);
+        fx.db.emit("order.paid", "{}");
+        assert!(fx.db.wait_for_failing_check("key").contains(problem));
+        for call in ["generate_secret('other')", "rotate_secret()", "export_key()"] {
+            fx.db.error(&format!("SELECT webhooks.{call}")).assert_mentions(problem).assert_has_hint();
+        }
+        fx.db.error(&import(OTHER_KEY)).assert_sqlstate("22023").assert_column("key");
+        fx.db.wait_for_a_read(&fx.cluster.connect());
+    }
+    fx.db.error(&import("not a key")).assert_sqlstate("22023").assert_column("key");
+    assert!(!fs::exists(&absent).unwrap());
+    assert_eq!(fx.db.value("SELECT pending, waiting_on FROM webhooks.endpoint_stats"), "3|key");
+    assert_eq!(fx.db.count("webhooks.attempts"), 1);
+
+    fx.cluster.set("webhooks.key_file", &absent);
+    fx.db.execute(&import(&key));
+    fx.db.wait_for("SELECT count(*) FROM webhooks.attempts WHERE success", "4");
+}
+
+#[test]
+fn a_second_database_changes_over_to_the_clusters_key_file() {
+    let fx = Fixture::new();
+    fx.endpoint_with("crm", r#"headers => '{"A": "first", "B": "second"}'"#);
+    fx.cluster.set("webhooks.key_file", &fx.cluster.write_file("key", OTHER_KEY));
+    fx.db.error("SELECT webhooks.import_key(webhooks.export_key())").assert_mentions("reseal => true");
+    assert_eq!(fx.db.count(KEY_TABLE), 1);
+
+    Page::read(SECURITY).section("Several databases").sql().run_rest(&fx.db);
+    assert_eq!(fx.db.value("SELECT webhooks.export_key()"), OTHER_KEY);
+    assert_eq!(fx.db.count(KEY_TABLE), 0);
+    signs(&fx, &fx.db, &fx.secret);
+    let request = &fx.receiver.requests()[0];
+    assert_eq!((request.header("A"), request.header("B")), (Some("first"), Some("second")));
+}
+
+#[test]
+fn pgcrypto_alone_recovers_a_sealed_value() {
+    let fx = Fixture::new();
+    let key = fx.db.value("SELECT webhooks.export_key()");
+    let mut query = Page::read(SECURITY).section("Recovering a value with pgcrypto").sql();
+    assert_eq!(query.replace("<the exported key>", &key).run_rest(&fx.db), [format!("default|{}", fx.secret)]);
+}
+
+#[test]
+fn the_key_is_never_published_unnoticed() {
+    let fx = Fixture::with_settings(&[("wal_level", "logical"), ("quote_all_identifiers", "on")]);
+    let fresh = fx.cluster.create_database("fresh");
+    fresh.execute("CREATE EXTENSION webhooks");
+    for scope in ["ALL TABLES", "TABLES IN SCHEMA webhooks_internal", "TABLE webhooks_internal.key"] {
+        let publish = format!("CREATE PUBLICATION everything FOR {scope}");
+        fx.db.execute(&publish);
+        fx.db.take_notices().pop().expect(scope).assert_mentions("everything").assert_has_hint();
+        assert!(fx.db.wait_for_failing_check("key_private").contains("everything"));
+        fresh.execute(&publish);
+        fresh.error("SELECT webhooks.generate_secret()").assert_sqlstate("55000").assert_mentions("everything");
+        fx.db.execute("DROP PUBLICATION everything");
+        fresh.execute("DROP PUBLICATION everything");
+    }
+
+    // With a key file there is nothing to publish, and the worker can still delete and update.
+    fresh.execute("CREATE PUBLICATION everything FOR ALL TABLES");
+    fx.cluster.set("webhooks.key_file", fx.cluster.dir().join("made.key").to_str().unwrap());
+    let secret = fresh.value("SELECT webhooks.generate_secret()");
+    fresh.create_endpoint("crm", &fx.receiver.url("/crm"), "");
+    signs(&fx, &fresh, &secret);
+    assert_eq!((fresh.count(KEY_TABLE), fresh.failing_checks()), (0, vec![]));
+}
+
+/// S6
+#[test]
+fn no_secret_is_in_any_view_table_dump_or_log() {
+    let fx = Fixture::new();
+    let (token, imported) = ("token-0f1e2d3c4b", "whsec_c2VjcmV0LXRoYXQtd2FzLWltcG9ydGVkLTEyMzQ=");
+    fx.receiver.reply("/crm", webhooks_e2e::Reply::status(500).body(format!("bad token {token}")));
+    let headers = format!(r#"headers => '{{"X-Token": "{token}"}}'"#);
+    fx.endpoint_with("crm", &format!("{headers}, profile => 'standard', secret => '{imported}'"));
+    let rotated = fx.db.value("SELECT webhooks.rotate_secret(endpoint => 'crm', overlap => '1 day')");
+    fx.emit_and_wait("attempts = 1");
+    let key = fx.db.value("SELECT webhooks.export_key()");
+    for refused in [
+        format!("generate_secret(secret => '{imported}')"),
+        format!("rotate_secret(secret => '{imported} {imported}')"),
+        format!("rotate_secret(endpoint => 'absent', secret => '{imported}')"),
+        format!("create_endpoint('ftp://example.com', {headers})"),
+        format!(r#"update_endpoint('crm', headers => '{{"X-Token": "{token}\n{token}"}}')"#),
+        format!("import_key('{key}0')"),
+    ] {
+        let error = format!("{:?}", fx.db.error(&format!("SELECT webhooks.{refused}")));
+        assert!(![token, imported, &key].iter().any(|secret| error.contains(secret)), "{error}");
+    }
+
+    fx.db.execute("ANALYZE");
+    let reader = fx.cluster.create_user("reader", "IN ROLE pg_read_all_data, pg_monitor, webhooks_admin");
+    let relations = "SELECT oid::regclass FROM pg_class
+                     WHERE relnamespace::regnamespace::text LIKE 'webhooks%' AND relkind IN ('r', 'v')";
+    let mut seen = fx.cluster.log() + &fx.cluster.command("pg_dump").args(["-U", "reader", "postgres"]).run();
+    for relation in fx.db.lines(relations).iter().map(String::as_str).chain(["pg_stats"]) {
+        match reader.try_rows(&format!("TABLE {relation}")) {
+            Ok(rows) => seen += &rows.concat().concat(),
+            Err(error) => drop(error.assert_sqlstate("42501")),
+        }
+    }
+    assert!(seen.contains("X-Token"));
+    for secret in [token, imported, &rotated, &fx.secret, &key] {
+        assert!(!seen.contains(secret) && !seen.contains(&hex::encode(secret)), "{secret}");
+    }
+}

@@ -1,0 +1,41 @@
+//! Running out of descriptors or threads slows sending and uses up no attempts.
+
+use std::time::Duration;
+
+use webhooks_e2e::worker::Worker;
+use webhooks_e2e::{Fixture, Receiver, Reply};
+
+/// Each receiver needs connections of its own.
+fn send_to_many_receivers(fx: &Fixture) {
+    let receivers: Vec<_> = (0..12).map(|_| Receiver::plain_http()).collect();
+    for (n, receiver) in receivers.iter().enumerate() {
+        receiver.reply("", Reply::ok().delay(Duration::from_millis(5)));
+        fx.db.create_endpoint(&format!("r{n}"), &receiver.url("/"), "");
+    }
+    fx.db.emit_many("order.paid", 5);
+    fx.db.wait_for("SELECT count(*) FROM webhooks.attempts", "66");
+    assert_eq!(fx.db.lines("SELECT error FROM webhooks.attempts WHERE NOT success"), [""; 0]);
+}
+
+fn with_running_worker() -> (Fixture, Worker) {
+    let fx = Fixture::with_endpoint("crm");
+    fx.emit_and_wait("state = 'success'");
+    let worker = Worker::of(&fx.db);
+    (fx, worker)
+}
+
+#[test]
+fn with_hardly_a_descriptor_to_spare_everything_arrives_at_the_first_attempt() {
+    let (fx, worker) = with_running_worker();
+    worker.limit("nofile", worker.usage().unwrap().descriptors + 2);
+    send_to_many_receivers(&fx);
+    assert_eq!(Worker::of(&fx.db), worker);
+}
+
+#[test]
+fn with_no_new_thread_to_be_had_everything_arrives_at_the_first_attempt() {
+    let (fx, worker) = with_running_worker();
+    worker.limit("nproc", 1);
+    send_to_many_receivers(&fx);
+    assert_eq!(Worker::of(&fx.db), worker);
+}
