@@ -167,8 +167,9 @@ impl Worker {
 
     fn tidy(&mut self, now: Instant, is_turn_over: bool) {
         background::report_activity((!self.is_idle()).then_some(c"sending webhooks"));
+        self.session.forget_trouble_older_than(session::RECOVERY);
         // Requests, their lookups and idle connections each get a third of the spare descriptors.
-        let limit = (settings::MAX_CONCURRENCY.get() as usize).min(process::spare_descriptors() / 3).max(1);
+        let limit = (settings::MAX_CONCURRENCY.get() as usize).min(process::make_room_for_sockets() / 3).max(1);
         self.senders.schedule(|scheduler| scheduler.capacity = if is_turn_over { 0 } else { limit });
         self.reader.targets.keep_idle_connections(limit);
         if self.reader.should_retry_locked(now) {
@@ -228,6 +229,7 @@ impl Worker {
         for (receipt, next_due) in self.recorder.write(&mut self.session) {
             self.backlog.release(&receipt, next_due);
         }
+        self.backlog.set_blocked(self.recorder.blocked_endpoints());
     }
 
     fn time_to_next_work(&mut self) -> Duration {
@@ -249,6 +251,10 @@ impl Worker {
         }
         self.recorder.hurry();
         self.record_now();
+        while self.recorder.has_unwritten() && self.session.is_ready() && !self.session.extension_is_gone() {
+            self.record_now();
+        }
+        self.session.forget_trouble_older_than(Duration::ZERO);
         if was_busy || self.session.extension_is_gone() {
             return Some(Duration::ZERO);
         }

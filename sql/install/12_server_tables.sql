@@ -40,7 +40,8 @@ CREATE TABLE webhooks_internal.node (
   token uuid,
   database oid,
   held boolean NOT NULL DEFAULT false,
-  key_exported boolean NOT NULL DEFAULT false
+  key_exported boolean NOT NULL DEFAULT false,
+  installed_at timestamptz NOT NULL DEFAULT now()
 );
 INSERT INTO webhooks_internal.node DEFAULT VALUES;
 
@@ -65,10 +66,12 @@ END $$;
 
 CREATE VIEW webhooks_internal.node_status AS
 SELECT n.held, n.key_exported,
-  -- A database with no endpoint has nothing that a copy could send.
+  -- A database with no endpoint has nothing that a copy could send. But a parallel restore may
+  -- load the events first, and retention must not take them before their deliveries arrive.
   CASE WHEN n.database = (SELECT oid FROM pg_database WHERE datname = current_database())
       AND ARRAY[n.token] = ARRAY(SELECT token FROM webhooks_internal.marker)
     THEN false ELSE EXISTS (SELECT FROM webhooks_internal.endpoint)
+      OR coalesce((SELECT created_at FROM webhooks_internal.event ORDER BY id LIMIT 1) < n.installed_at, false)
   END AS is_copy
 FROM webhooks_internal.node n;
 

@@ -81,11 +81,24 @@ pub fn raise_descriptor_limit() {
     unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max.min(1 << 20), ..limit }) };
 }
 
-/// How many descriptors sockets may take while Postgres can still open its own files.
-pub fn spare_descriptors() -> usize {
+/// Keeps Postgres's cache of open files within its share, and returns how many descriptors that leaves.
+pub fn make_room_for_sockets() -> usize {
+    unsafe extern "C-unwind" {
+        static mut max_safe_fds: std::ffi::c_int;
+        fn closeAllVfds();
+    }
+    /// Postgres allows directories and the like only a third of its share.
+    const LEAST_SHARE: usize = 12;
     let limit = descriptor_limit().rlim_cur as usize;
-    // SAFETY: it only reads a setting.
-    limit - (limit / 2).min(unsafe { pg_sys::max_files_per_process } as usize)
+    // SAFETY: we are between transactions, and Postgres reopens a file when it next needs it.
+    unsafe {
+        let share = (limit / 2).max(LEAST_SHARE).min(max_safe_fds as usize);
+        if share < max_safe_fds as usize {
+            max_safe_fds = share as _;
+            super::error::preserving(|| closeAllVfds());
+        }
+        limit.saturating_sub(share)
+    }
 }
 
 fn descriptor_limit() -> libc::rlimit {

@@ -172,9 +172,15 @@ unsafe extern "C-unwind" fn process_utility(
         commits_prepared
     };
     if commits_prepared {
-        boundary(|| {
-            callback();
-            Ok(())
-        });
+        // SAFETY: this is `HOLD_INTERRUPTS`, so that a pending termination cannot lose the news.
+        // An error resets the count.
+        unsafe {
+            pg_sys::InterruptHoldoffCount += 1;
+            boundary(|| {
+                callback();
+                Ok(())
+            });
+            pg_sys::InterruptHoldoffCount -= 1;
+        }
     }
 }

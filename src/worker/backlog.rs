@@ -9,7 +9,7 @@ use crate::delivery::id::Id;
 use crate::delivery::scheduler::{EndpointKey, Limits};
 use crate::delivery::senders::Senders;
 use crate::postgres::datum::Time;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -30,6 +30,8 @@ pub struct Backlog {
     taken: FxHashMap<Id, bool>,
     /// Those taken by the read that is under way.
     unconfirmed: Vec<Queued>,
+    /// Endpoints that are not read, because their outcomes cannot be written.
+    blocked: FxHashSet<EndpointKey>,
     budget: Budget,
 }
 
@@ -112,6 +114,12 @@ impl Backlog {
         }
     }
 
+    pub fn set_blocked(&mut self, endpoints: FxHashSet<EndpointKey>) {
+        for endpoint in std::mem::replace(&mut self.blocked, endpoints) {
+            self.line_up(endpoint);
+        }
+    }
+
     pub fn has_due_endpoint(&mut self) -> bool {
         let now = board::now();
         while let Some(&(_, endpoint)) = self.later.first().filter(|(at, _)| *at <= now) {
@@ -141,8 +149,9 @@ impl Backlog {
 
     pub fn line_up(&mut self, endpoint: EndpointKey) {
         let now = board::now();
+        let is_blocked = self.blocked.contains(&endpoint);
         let cursor = self.cursor(endpoint);
-        let wanted = cursor.wanted_place(now);
+        let wanted = cursor.wanted_place(now).filter(|_| !is_blocked);
         let previous = cursor.place;
         if previous == wanted || previous == Some(Place::Due) {
             return;

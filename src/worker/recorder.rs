@@ -6,9 +6,10 @@ use super::tally::Tallies;
 use crate::delivery::attempt::{Attempt, Outcome};
 use crate::delivery::id::Id;
 use crate::delivery::profile::Verdict;
+use crate::delivery::scheduler::EndpointKey;
 use crate::postgres::datum::{SqlType, Time, ToSql};
 use crate::postgres::spi::Query;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::{Duration, Instant};
 
 /// Each write costs a flush to disk, so under load outcomes gather for this long.
@@ -16,6 +17,8 @@ const GATHER: Duration = Duration::from_millis(20);
 const MAX_BATCH: usize = 4096;
 /// With this many outcomes unwritten, no more deliveries are read.
 const MAX_UNWRITTEN: usize = 4 * MAX_BATCH;
+/// With this many of an endpoint's outcomes behind someone's locks, no more of its deliveries are read.
+const MAX_BLOCKED: usize = 64;
 
 pub struct Recorder {
     unwritten: Vec<Entry>,
@@ -75,6 +78,17 @@ impl Recorder {
         self.unwritten.len() >= MAX_UNWRITTEN
     }
 
+    pub fn has_unwritten(&self) -> bool {
+        !self.unwritten.is_empty()
+    }
+
+    /// Those whose backlog an open transaction is changing, as an uncommitted cancel does.
+    pub fn blocked_endpoints(&self) -> FxHashSet<EndpointKey> {
+        let mut counts = FxHashMap::<_, usize>::default();
+        self.blocked.iter().for_each(|entry| *counts.entry(entry.receipt.queued.endpoint).or_default() += 1);
+        counts.into_iter().filter(|(_, count)| *count >= MAX_BLOCKED).map(|(endpoint, _)| endpoint).collect()
+    }
+
     /// `uncollected` outcomes are still with the senders.
     pub fn next_write(&self, uncollected: usize, are_awaited: bool) -> Option<Instant> {
         match self.unwritten.len() + uncollected {
@@ -102,6 +116,7 @@ impl Recorder {
         let mut settled: Vec<_> = unsent.map(|(due, receipt)| (receipt, due)).collect();
         self.last_write = Instant::now();
         let mut batch: Vec<_> = self.unwritten.drain(..self.unwritten.len().min(MAX_BATCH)).collect();
+        let fresh = batch.len();
         batch.append(&mut self.blocked);
         let tallies = self.tallies.due();
         if batch.is_empty() && tallies.is_empty() {
@@ -115,6 +130,7 @@ impl Recorder {
         });
         self.beware_of_locks = locked.as_ref().is_none_or(|locked| !locked.is_empty());
         let Some(locked) = locked else {
+            self.blocked = batch.split_off(fresh);
             self.unwritten.splice(..0, batch);
             return settled;
         };

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 const AFTER_LOCK_WAIT: Duration = Duration::from_millis(10);
 const AFTER_ERROR: Duration = Duration::from_secs(1);
 /// Trouble is over when nothing has failed for this long.
-const RECOVERY: Duration = Duration::from_secs(2);
+pub const RECOVERY: Duration = Duration::from_secs(2);
 
 /// These override whatever the database's owner has set.
 const SETTINGS: &[(&CStr, &str)] = &[
@@ -44,6 +44,7 @@ pub struct Session {
     extension_is_gone: bool,
     ready_at: Instant,
     trouble: Option<(String, Instant)>,
+    has_worked_since_trouble: bool,
 }
 
 impl Session {
@@ -62,6 +63,7 @@ impl Session {
             extension_is_gone: false,
             ready_at: Instant::now(),
             trouble: None,
+            has_worked_since_trouble: false,
         }))
     }
 
@@ -71,15 +73,19 @@ impl Session {
         match transaction::run(|| (catalog::extension() == Some(self.extension)).then(work).transpose()) {
             Ok(result) => {
                 self.extension_is_gone = result.is_none();
-                if self.trouble.take_if(|(_, since)| since.elapsed() > RECOVERY).is_some() {
-                    board::roster(|roster| roster.set_trouble(self.database, None));
-                }
+                self.has_worked_since_trouble = true;
                 return result;
             }
             Err(caught) if caught.is_lock_wait() => self.ready_at = Instant::now() + AFTER_LOCK_WAIT,
             Err(caught) => self.failed(caught.message),
         }
         None
+    }
+
+    pub fn forget_trouble_older_than(&mut self, age: Duration) {
+        if self.has_worked_since_trouble && self.trouble.take_if(|(_, since)| since.elapsed() > age).is_some() {
+            board::roster(|roster| roster.set_trouble(self.database, None));
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -101,6 +107,6 @@ impl Session {
             board::roster(|roster| roster.set_trouble(self.database, Some(&message)));
         }
         self.ready_at = Instant::now() + AFTER_ERROR;
-        self.trouble = Some((message, Instant::now()));
+        (self.trouble, self.has_worked_since_trouble) = (Some((message, Instant::now())), false);
     }
 }

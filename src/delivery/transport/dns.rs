@@ -35,16 +35,17 @@ pub fn resolve(host: &Host, deadline: Instant) -> Answer {
         Host::Ipv4(address) => return Ok(vec![(*address).into()]),
         Host::Ipv6(address) => return Ok(vec![(*address).into()]),
     };
-    let lookup = start(name)?;
+    // Waiting for a thread could be for ever, since the senders may hold all that there are.
+    let Some(lookup) = start(name) else { return ask_system(name) };
     let mut answer = lookup.answer.lock();
     lookup.answered.wait_while_until(&mut answer, |answer| answer.is_none(), deadline.min(Instant::now() + PATIENCE));
     answer.clone().unwrap_or_else(|| Err(Failure::Unresolved(format!("the lookup of \"{name}\" timed out"))))
 }
 
-fn start(name: &str) -> Result<Arc<Lookup>, Failure> {
+fn start(name: &str) -> Option<Arc<Lookup>> {
     let mut running = RUNNING.lock();
     if let Some(lookup) = running.get(name) {
-        return Ok(lookup.clone());
+        return Some(lookup.clone());
     }
     let lookup = Arc::<Lookup>::default();
     let (shared, owned_name) = (lookup.clone(), name.to_owned());
@@ -54,9 +55,9 @@ fn start(name: &str) -> Result<Arc<Lookup>, Failure> {
         *shared.answer.lock() = Some(answer);
         shared.answered.notify_all();
     });
-    thread.map_err(|_| Failure::OutOfResources)?;
+    thread.ok()?;
     running.insert(name.to_owned(), lookup.clone());
-    Ok(lookup)
+    Some(lookup)
 }
 
 fn ask_system(name: &str) -> Answer {

@@ -1,5 +1,6 @@
 //! The certificate authorities that we trust.
 
+use super::failure::is_shortage;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -12,13 +13,22 @@ use std::sync::Arc;
 )]
 pub fn tls_config(ca_file: Option<&Path>) -> Result<Arc<ClientConfig>, String> {
     let mut roots = ca_file.map_or_else(|| Ok(RootCertStore::empty()), read_ca_file)?;
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    let system = rustls_native_certs::load_native_certs();
+    // Going on without them would use up attempts on receivers whose certificates are good.
+    if let Some(error) = system.errors.iter().find(|error| is_out_of_resources(error)) {
+        return Err(format!("could not read the system's certificate authorities: {error}"));
+    }
+    roots.add_parsable_certificates(system.certs);
     let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?
         .with_root_certificates(roots)
         .with_no_client_auth();
     Ok(Arc::new(config))
+}
+
+fn is_out_of_resources(error: &rustls_native_certs::Error) -> bool {
+    matches!(&error.kind, rustls_native_certs::ErrorKind::Io { inner, .. } if is_shortage(inner))
 }
 
 pub fn read_ca_file(path: &Path) -> Result<RootCertStore, String> {
