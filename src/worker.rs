@@ -170,7 +170,10 @@ impl Worker {
         self.session.forget_trouble_older_than(session::RECOVERY);
         // Requests, their lookups and idle connections each get a third of the spare descriptors.
         let limit = (settings::MAX_CONCURRENCY.get() as usize).min(process::make_room_for_sockets() / 3).max(1);
-        self.senders.schedule(|scheduler| scheduler.capacity = if is_turn_over { 0 } else { limit });
+        self.senders.schedule(|scheduler| {
+            scheduler.capacity = limit;
+            scheduler.wind_down(is_turn_over, Instant::now());
+        });
         self.reader.targets.keep_idle_connections(limit);
         if self.reader.should_retry_locked(now) {
             self.forget_everything();
@@ -233,6 +236,11 @@ impl Worker {
     }
 
     fn time_to_next_work(&mut self) -> Duration {
+        // A lock wait inside a transaction resets the latch, so news may have come without a wake-up.
+        if self.seat.has_news() {
+            return Duration::ZERO;
+        }
+        self.backlog.feed(self.senders.take_hungry());
         let now = Instant::now();
         let sweep = (self.owed != Scope::Listed).then_some(self.sweep_not_before);
         let timed =

@@ -1,5 +1,5 @@
 
--- Events and their deliveries. Rust inserts into event and queue by column position.
+-- Events and their deliveries. Rust inserts into event, queue and history by column position.
 --
 -- Every table has a primary key, or a publication of all tables would forbid our deletes.
 -- Vacuum may not truncate the busy ones, because that takes a lock which would block emit.

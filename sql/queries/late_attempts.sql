@@ -6,4 +6,4 @@ WITH counted AS (
   WHERE h.id = o.id AND EXISTS (SELECT FROM webhooks_internal.history free WHERE free.id = o.id FOR UPDATE SKIP LOCKED)
   RETURNING o.attempted_at, o.duration_ms, o.http_status, h.attempts, h.id, o.error, o.excerpt
 )
-INSERT INTO webhooks_internal.attempt SELECT * FROM counted RETURNING delivery_id
+INSERT INTO webhooks_internal.attempt SELECT * FROM counted RETURNING delivery_id AS id

@@ -31,6 +31,8 @@ pub struct Scheduler<J> {
     rate_limited: BinaryHeap<Reverse<(Instant, EndpointKey)>>,
     recent: RecentStarts,
     in_flight: usize,
+    /// Since when we are winding down, and how many requests from before then are still in flight.
+    winding_down: Option<(Instant, usize)>,
     pub capacity: usize,
     /// Endpoints whose waiting jobs have run low since the caller last emptied this.
     pub hungry: Vec<EndpointKey>,
@@ -56,6 +58,7 @@ impl<J> Scheduler<J> {
             rate_limited: BinaryHeap::new(),
             recent: RecentStarts::new(cores, now),
             in_flight: 0,
+            winding_down: None,
             capacity,
             hungry: Vec::new(),
         }
@@ -109,6 +112,9 @@ impl<J> Scheduler<J> {
     pub fn finish(&mut self, ticket: Ticket, feedback: Feedback, now: Instant) {
         self.in_flight -= 1;
         self.recent.remove(ticket.started);
+        if let Some((since, outstanding)) = &mut self.winding_down {
+            *outstanding -= usize::from(ticket.started < *since);
+        }
         self.endpoint(ticket.endpoint).finish(feedback);
         self.line_up(ticket.endpoint, now);
     }
@@ -120,6 +126,12 @@ impl<J> Scheduler<J> {
         after_rate_limit.into_iter().chain(after_burst).min()
     }
 
+    /// Brings the requests in flight to none. While a slow one is awaited anyway, endpoints that
+    /// answer carry on.
+    pub fn wind_down(&mut self, is_wanted: bool, now: Instant) {
+        self.winding_down = is_wanted.then(|| self.winding_down.unwrap_or((now, self.in_flight)));
+    }
+
     pub fn in_flight(&self) -> usize {
         self.in_flight
     }
@@ -129,8 +141,12 @@ impl<J> Scheduler<J> {
     }
 
     fn open_line(&self) -> Option<Line> {
-        let favoured = (Line::Favoured, self.capacity);
-        let ordinary = (Line::Ordinary, self.capacity - self.capacity / 8);
+        let (favoured, ordinary) = match self.winding_down {
+            None => (self.capacity, self.capacity - self.capacity / 8),
+            Some((_, 0)) => return None,
+            Some(_) => (self.capacity, 0),
+        };
+        let (favoured, ordinary) = ((Line::Favoured, favoured), (Line::Ordinary, ordinary));
         let turns = if self.ordinary_goes_first { [ordinary, favoured] } else { [favoured, ordinary] };
         let is_open = |&(line, limit): &(Line, usize)| self.in_flight < limit && !self.lines[line as usize].is_empty();
         turns.into_iter().find(is_open).map(|(line, _)| line)

@@ -52,10 +52,14 @@ impl Query {
         self.plan(parameters).rows(parameters, read)
     }
 
+    pub fn result<T>(&self, parameters: Parameters, read: impl FnOnce(Tuples) -> T) -> T {
+        self.plan(parameters).execute(parameters, null_mut, read)
+    }
+
     /// Sees all that is committed, whatever the transaction's isolation level.
     pub fn latest_rows<T>(&self, parameters: Parameters, read: impl FnMut(&Row) -> T) -> Vec<T> {
         // SAFETY: we are in a transaction, and the executor copies the snapshot.
-        self.plan(parameters).execute(parameters, || unsafe { pg_sys::GetLatestSnapshot() }, read)
+        self.plan(parameters).execute(parameters, || unsafe { pg_sys::GetLatestSnapshot() }, |tuples| tuples.map(read))
     }
 
     pub fn first<T: SqlType + for<'a> FromSql<'a>>(&self, parameters: Parameters) -> Option<T> {
@@ -95,15 +99,10 @@ impl Plan {
     }
 
     pub fn rows<T>(&self, parameters: Parameters, read: impl FnMut(&Row) -> T) -> Vec<T> {
-        self.execute(parameters, null_mut, read)
+        self.execute(parameters, null_mut, |tuples| tuples.map(read))
     }
 
-    fn execute<T>(
-        &self,
-        parameters: Parameters,
-        snapshot: fn() -> Snapshot,
-        mut read: impl FnMut(&Row) -> T,
-    ) -> Vec<T> {
+    fn execute<T>(&self, parameters: Parameters, snapshot: fn() -> Snapshot, read: impl FnOnce(Tuples) -> T) -> T {
         assert!(
             parameters.iter().map(|value| value.type_oid()).eq(self.types.iter().copied()),
             "parameter types changed"
@@ -113,29 +112,45 @@ impl Plan {
             let nulls: Vec<_> = nulls.iter().map(|null| if *null { b'n' } else { b' ' } as c_char).collect();
             let snapshot = snapshot();
             // SAFETY: the values have the plan's types, and the rows live until we disconnect.
-            unsafe {
+            read(unsafe {
                 let status = preserving(|| {
-                    SPI_execute_snapshot(
-                        self.plan,
-                        values.as_mut_ptr(),
-                        nulls.as_ptr(),
-                        snapshot,
-                        null_mut(),
-                        false,
-                        true,
-                        0,
-                    )
+                    let (values, nulls) = (values.as_mut_ptr(), nulls.as_ptr());
+                    SPI_execute_snapshot(self.plan, values, nulls, snapshot, null_mut(), false, true, 0)
                 });
                 assert!(status > 0, "SPI status {status}");
-                let Some(table) = pg_sys::SPI_tuptable.as_ref() else { return Vec::new() };
-                let mut row = Row::new(table.tupdesc);
-                let rows = (0..table.numvals as usize).map(|at| {
-                    row.load(*table.vals.add(at));
-                    read(&row)
-                });
-                rows.collect()
-            }
+                match pg_sys::SPI_tuptable.as_ref() {
+                    Some(table) => {
+                        Tuples(table.tupdesc, std::slice::from_raw_parts(table.vals, table.numvals as usize))
+                    }
+                    None => Tuples(null_mut(), &[]),
+                }
+            })
         })
+    }
+}
+
+/// A statement's result.
+#[derive(Clone, Copy)]
+pub struct Tuples<'a>(pub(super) pg_sys::TupleDesc, pub(super) &'a [pg_sys::HeapTuple]);
+
+impl Tuples<'_> {
+    pub fn len(self) -> usize {
+        self.1.len()
+    }
+
+    pub fn map<T>(self, mut read: impl FnMut(&Row) -> T) -> Vec<T> {
+        if self.1.is_empty() {
+            return Vec::new();
+        }
+        // SAFETY: the tuples have the descriptor, and all of them outlive the row.
+        unsafe {
+            let mut row = Row::new(self.0);
+            let rows = self.1.iter().map(|tuple| {
+                row.load(*tuple);
+                read(&row)
+            });
+            rows.collect()
+        }
     }
 }
 
@@ -156,6 +171,13 @@ fn connected<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// # Safety
+/// The descriptor is valid.
+pub(super) unsafe fn column_types(descriptor: pg_sys::TupleDesc) -> Vec<Oid> {
+    // SAFETY: as the caller promises.
+    unsafe { (1..=(*descriptor).natts).map(|number| pg_sys::SPI_gettypeid(descriptor, number)).collect() }
+}
+
 /// A tuple, taken apart.
 pub struct Row {
     descriptor: pg_sys::TupleDesc,
@@ -170,8 +192,7 @@ impl Row {
     /// The descriptor outlives the row.
     pub(super) unsafe fn new(descriptor: pg_sys::TupleDesc) -> Self {
         // SAFETY: as the caller promises.
-        let types: Vec<_> =
-            unsafe { (1..=(*descriptor).natts).map(|number| pg_sys::SPI_gettypeid(descriptor, number)).collect() };
+        let types = unsafe { column_types(descriptor) };
         let (values, nulls) = (vec![Datum::null(); types.len()], vec![true; types.len()]);
         Self { descriptor, types, values, nulls, position: Cell::new(0) }
     }
@@ -191,6 +212,12 @@ impl Row {
         assert_eq!(value.type_oid, T::OID, "the type of column {at}");
         // SAFETY: the type was just checked, and the tuple outlives the borrow.
         unsafe { T::from_nullable(value.datum) }.expect("a column that is not null")
+    }
+
+    pub fn named<'a, T: SqlType + FromSql<'a>>(&'a self, name: &std::ffi::CStr) -> T {
+        // SAFETY: the descriptor outlives the row.
+        self.position.set(unsafe { pg_sys::SPI_fnumber(self.descriptor, name.as_ptr()) } as usize - 1);
+        self.next()
     }
 
     pub fn value(&self, at: usize) -> Value<'_> {

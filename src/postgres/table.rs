@@ -1,10 +1,12 @@
-//! Inserts a row into one of our tables without the executor, whose start-up would cost several
+//! Inserts rows into one of our tables without the executor, whose start-up would cost several
 //! times the insert. It fires no trigger and checks no privilege, default or constraint but
 //! uniqueness, so these tables have none that matters here.
 
+use super::catalog;
 use super::datum::{ToSql, split};
+use super::error::preserving;
 use super::invalidation::Freshness;
-use super::{catalog, spi::Parameters};
+use super::spi::{Parameters, Tuples, column_types};
 use pgrx::pg_sys::{self, Datum, Oid};
 use std::cell::RefCell;
 use std::ffi::CStr;
@@ -44,23 +46,33 @@ impl Table {
 
     /// Takes a value for every column, in the table's order.
     pub fn insert(&self, values: Parameters) {
+        // SAFETY: `open` has locked the table and checked the types.
+        self.open(values.iter().map(|value| value.type_oid()), |prepared| unsafe { prepared.insert(values) });
+    }
+
+    /// Like `INSERT ... SELECT`, but with one WAL record for each page, as `COPY` writes.
+    pub fn insert_all(&self, Tuples(descriptor, tuples): Tuples) {
+        if !tuples.is_empty() {
+            // SAFETY: a result with rows has a descriptor, and `open` checks it against the table.
+            unsafe { self.open(column_types(descriptor).into_iter(), |prepared| prepared.insert_all(tuples)) };
+        }
+    }
+
+    fn open(&self, types: impl Iterator<Item = Oid>, insert: impl FnOnce(&Prepared)) {
         let mut cached = self.prepared.borrow_mut();
         // SAFETY: we are in a transaction. Taking the lock reports any change to the table, and
         // keeps out further ones, so what was prepared is right when it is used.
-        unsafe {
+        let prepared = unsafe {
             pg_sys::PreventCommandIfReadOnly(c"webhooks.emit()".as_ptr());
             pg_sys::PreventCommandIfParallelMode(c"webhooks.emit()".as_ptr());
             if let Some(prepared) = &*cached {
                 pg_sys::LockRelationOid(prepared.oid, LOCK);
             }
             cached.take_if(|prepared| !prepared.freshness.is_fresh());
-            let prepared = cached.get_or_insert_with(|| Prepared::new(catalog::internal_relation(self.name)));
-            assert!(
-                values.iter().map(|value| value.type_oid()).eq(prepared.types.iter().copied()),
-                "the installed schema does not match the library"
-            );
-            prepared.insert(values);
-        }
+            cached.get_or_insert_with(|| Prepared::new(catalog::internal_relation(self.name)))
+        };
+        assert!(types.eq(prepared.types.iter().copied()), "the installed schema does not match the library");
+        insert(prepared);
     }
 }
 
@@ -77,12 +89,11 @@ impl Prepared {
             let descriptor = pg_sys::CreateTupleDescCopy((*table).rd_att);
             let slot = pg_sys::MakeSingleTupleTableSlot(descriptor, &raw const pg_sys::TTSOpsVirtual);
             let expressions = pg_sys::MakePerTupleExprContext(executor);
-            (*expressions).ecxt_scantuple = slot;
             let list = pg_sys::RelationGetIndexList(table);
             let indexes =
                 (0..(*list).length as usize).map(|at| Index::new((*(*list).elements.add(at)).oid_value, executor));
             let indexes = indexes.filter(|index| (*index.info).ii_ReadyForInserts).collect();
-            let types = (1..=(*descriptor).natts).map(|number| pg_sys::SPI_gettypeid(descriptor, number)).collect();
+            let types = column_types(descriptor);
             pg_sys::MemoryContextSwitchTo(caller);
             pg_sys::table_close(table, pg_sys::NoLock as pg_sys::LOCKMODE);
             pg_sys::MemoryContextSetParent((*executor).es_query_cxt, pg_sys::CacheMemoryContext);
@@ -93,26 +104,77 @@ impl Prepared {
     /// # Safety
     /// The table is locked and unchanged, and the values have its types.
     unsafe fn insert(&self, values: &[&dyn ToSql]) {
-        // SAFETY: the slot has one entry for each value. They live in the scratch context, which
-        // is reset only after the slot is done with.
+        // SAFETY: the slot has one entry for each value, and is not read after they are freed.
+        unsafe {
+            self.write(|table| {
+                let slot = &mut *self.slot;
+                for (at, value) in values.iter().enumerate() {
+                    (*slot.tts_values.add(at), *slot.tts_isnull.add(at)) = split(value.to_datum());
+                }
+                // This says that the slot is full and owns its values, which spares a copy of them.
+                slot.tts_flags = (pg_sys::TTS_FLAG_FIXED | pg_sys::TTS_FLAG_SHOULDFREE) as u16;
+                slot.tts_nvalid = values.len() as i16;
+                pg_sys::simple_table_tuple_insert(table, self.slot);
+                self.insert_into_indexes(table, &[self.slot]);
+            });
+        }
+    }
+
+    /// # Safety
+    /// As for `insert`.
+    unsafe fn insert_all(&self, tuples: &[pg_sys::HeapTuple]) {
+        const BATCH: usize = 128;
+        // SAFETY: the slots and their copies of the tuples are freed with the scratch memory. Our
+        // descriptor is not reference-counted, so they hold nothing else.
+        unsafe {
+            self.write(|table| {
+                let new_slot = |_| {
+                    pg_sys::MakeSingleTupleTableSlot(
+                        (*self.slot).tts_tupleDescriptor,
+                        &raw const pg_sys::TTSOpsHeapTuple,
+                    )
+                };
+                let mut slots: Vec<_> = (0..tuples.len().min(BATCH)).map(new_slot).collect();
+                let insert = (*(*table).rd_tableam).multi_insert.expect("every table access method has it");
+                let command = pg_sys::GetCurrentCommandId(true);
+                for batch in tuples.chunks(BATCH) {
+                    for (tuple, slot) in batch.iter().zip(&slots) {
+                        pg_sys::ExecStoreHeapTuple(*tuple, *slot, false);
+                    }
+                    preserving(|| {
+                        insert(table, slots.as_mut_ptr(), batch.len() as i32, command, 0, std::ptr::null_mut())
+                    });
+                    self.insert_into_indexes(table, &slots[..batch.len()]);
+                }
+            });
+        }
+    }
+
+    /// Runs `work` with the table open, and frees what it allocates.
+    unsafe fn write(&self, work: impl FnOnce(pg_sys::Relation)) {
+        // SAFETY: the caller holds the table's lock.
         unsafe {
             let scratch = (*self.expressions).ecxt_per_tuple_memory;
             let caller = pg_sys::MemoryContextSwitchTo(scratch);
-            let slot = &mut *self.slot;
-            for (at, value) in values.iter().enumerate() {
-                (*slot.tts_values.add(at), *slot.tts_isnull.add(at)) = split(value.to_datum());
-            }
-            // This says that the slot is full and owns its values, which spares a copy of them.
-            slot.tts_flags = (pg_sys::TTS_FLAG_FIXED | pg_sys::TTS_FLAG_SHOULDFREE) as u16;
-            slot.tts_nvalid = values.len() as i16;
             let table = pg_sys::RelationIdGetRelation(self.oid);
-            pg_sys::simple_table_tuple_insert(table, self.slot);
-            for index in self.indexes.iter().filter(|index| index.covers_row(self.expressions)) {
-                index.insert(table, self.slot, self.executor);
-            }
+            work(table);
             pg_sys::RelationClose(table);
             pg_sys::MemoryContextSwitchTo(caller);
             pg_sys::MemoryContextReset(scratch);
+        }
+    }
+
+    unsafe fn insert_into_indexes(&self, table: pg_sys::Relation, slots: &[*mut pg_sys::TupleTableSlot]) {
+        for index in &self.indexes {
+            for &slot in slots {
+                // SAFETY: the caller has just inserted the slot's row.
+                unsafe {
+                    (*self.expressions).ecxt_scantuple = slot;
+                    if index.covers_row(self.expressions) {
+                        index.insert(table, slot, self.executor);
+                    }
+                }
+            }
         }
     }
 }
@@ -140,7 +202,7 @@ impl Index {
         // SAFETY: this is `ExecQual`, and the context's scan tuple is the new row.
         unsafe {
             let Some(evaluate) = predicate.as_ref().and_then(|predicate| predicate.evalfunc) else { return true };
-            super::error::preserving(|| evaluate(predicate, expressions, &mut null)).value() != 0
+            preserving(|| evaluate(predicate, expressions, &mut null)).value() != 0
         }
     }
 

@@ -124,6 +124,10 @@ impl Seat {
         roster(|roster| roster.seats[self.index].inbox.take(self.changes().load(SeqCst)))
     }
 
+    pub fn has_news(self) -> bool {
+        roster(|roster| !roster.seats[self.index].inbox.is_empty())
+    }
+
     /// Spares committers from waking us for endpoints that cannot send anyway.
     pub fn park(self, endpoints: &[EndpointKey]) {
         if !endpoints.is_empty() {

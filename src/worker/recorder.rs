@@ -8,7 +8,8 @@ use crate::delivery::id::Id;
 use crate::delivery::profile::Verdict;
 use crate::delivery::scheduler::EndpointKey;
 use crate::postgres::datum::{SqlType, Time, ToSql};
-use crate::postgres::spi::Query;
+use crate::postgres::spi::{Query, Tuples};
+use crate::postgres::table::Table;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,10 @@ const MAX_BATCH: usize = 4096;
 const MAX_UNWRITTEN: usize = 4 * MAX_BATCH;
 /// With this many of an endpoint's outcomes behind someone's locks, no more of its deliveries are read.
 const MAX_BLOCKED: usize = 64;
+
+thread_local! {
+    static HISTORY: Table = const { Table::new(c"history") };
+}
 
 pub struct Recorder {
     unwritten: Vec<Entry>,
@@ -173,24 +178,24 @@ fn lock_what_is_free(entries: &[Entry]) -> FxHashSet<Id> {
 
 fn write_entries(mut entries: Vec<&Entry>) {
     // In order, rows are appended to the indexes' last pages without a search from the root.
-    entries.sort_unstable_by(|a, b| a.receipt.queued.id.cmp(&b.receipt.queued.id));
+    entries.sort_unstable_by_key(|entry| &entry.receipt.queued.id);
     let (ended, retried): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.final_state().is_some());
-    let mut late = apply(query!("finish"), ended);
-    late.extend(apply(query!("reschedule"), retried));
+    let mut late = apply(query!("finish"), ended, |rows| HISTORY.with(|history| history.insert_all(rows)));
+    late.extend(apply(query!("reschedule"), retried, |_| ()));
     // Someone else ended these while they were in flight, and has written their final state.
     late.retain(|entry| entry.attempt.is_some());
-    apply(query!("late_attempts"), late);
+    apply(query!("late_attempts"), late, |_| ());
 }
 
 /// Runs a statement over the entries, and returns those whose ids it did not return.
-fn apply<'a>(statement: &Query, mut entries: Vec<&'a Entry>) -> Vec<&'a Entry> {
+fn apply<'a>(statement: &Query, mut entries: Vec<&'a Entry>, use_rows: fn(Tuples)) -> Vec<&'a Entry> {
     fn column<'a, T: SqlType + ToSql>(entries: &[&'a Entry], field: impl Fn(&'a Entry) -> T) -> Vec<T> {
         entries.iter().map(|entry| field(entry)).collect()
     }
     if entries.is_empty() {
         return entries;
     }
-    let applied: Vec<Id> = statement.rows(
+    statement.result(
         &[
             &column(&entries, Entry::id),
             &column(&entries, Entry::final_state),
@@ -201,12 +206,14 @@ fn apply<'a>(statement: &Query, mut entries: Vec<&'a Entry>) -> Vec<&'a Entry> {
             &column(&entries, |entry| entry.error.as_deref()),
             &column(&entries, |entry| entry.attempt.as_ref()?.excerpt.as_deref()),
         ],
-        |row| row.next(),
-    );
-    if applied.len() == entries.len() {
-        return Vec::new();
-    }
-    let applied: FxHashSet<_> = applied.into_iter().collect();
-    entries.retain(|entry| !applied.contains(&entry.id()));
-    entries
+        |rows| {
+            use_rows(rows);
+            if rows.len() == entries.len() {
+                return Vec::new();
+            }
+            let applied: FxHashSet<Id> = rows.map(|row| row.named(c"id")).into_iter().collect();
+            entries.retain(|entry| !applied.contains(&entry.id()));
+            entries
+        },
+    )
 }

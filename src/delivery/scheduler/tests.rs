@@ -97,3 +97,15 @@ proptest! {
         prop_assert_eq!(finished, backlogs.iter().map(|(_, jobs)| jobs).sum::<usize>());
     }
 }
+
+#[test]
+fn winding_down_lets_a_healthy_endpoint_go_on_until_the_slow_request_ends() {
+    let mut simulation = Simulation::new(1024);
+    simulation.add(1, Limits { max_concurrency: 1, ..UNLIMITED }, 10);
+    let slow = simulation.run_for(Duration::from_secs(1)).remove(0);
+    simulation.scheduler.wind_down(true, simulation.now);
+    simulation.add(2, UNLIMITED, 10);
+    assert!(simulation.round(Feedback::Succeeded) > 0);
+    simulation.scheduler.finish(slow.ticket, Feedback::TimedOut, simulation.now);
+    assert_eq!(simulation.round(Feedback::Succeeded), 0);
+}
