@@ -66,9 +66,9 @@ fn every_setting_role_and_sqlstate_is_listed() {
         let rows = facts(&errors).into_iter().map(|row| row.split('`').collect::<Vec<_>>());
         let listed: BTreeMap<_, _> =
             rows.filter(|cells| is_sqlstate(cells[1])).map(|cells| (cells[1], cells[3])).collect();
-        assert_eq!(listed.keys().map(|code| code.to_string()).collect::<BTreeSet<_>>(), sqlstates_in_the_source());
+        assert_eq!(listed.keys().map(|code| code.to_string()).collect::<BTreeSet<_>>(), sqlstates_in_the_source(db));
         for (code, condition) in listed.into_iter().filter(|(_, condition)| *condition != "warning") {
-            db.error(&format!("DO $$ BEGIN RAISE {condition}; END $$")).assert_sqlstate(code);
+            assert_eq!(sqlstate_of(db, condition), code);
         }
     });
 }
@@ -79,11 +79,19 @@ fn is_sqlstate(text: &str) -> bool {
         && text.bytes().any(|byte| byte.is_ascii_digit())
 }
 
-fn sqlstates_in_the_source() -> BTreeSet<String> {
+fn sqlstate_of(db: &Db, condition: &str) -> String {
+    db.error(&format!("DO $$ BEGIN RAISE {condition}; END $$")).sqlstate
+}
+
+/// Those written as codes, and those raised by name.
+fn sqlstates_in_the_source(db: &Db) -> BTreeSet<String> {
     let paths = [files_in("sql/install", "sql"), vec!["src/postgres/error.rs".into()]].concat();
     let source: String = paths.iter().map(|path| read_file(path)).collect();
     let success = "00000";
-    source.split(['\'', '"']).filter(|text| is_sqlstate(text) && *text != success).map(str::to_owned).collect()
+    let codes = source.split(['\'', '"']).filter(|text| is_sqlstate(text) && *text != success).map(str::to_owned);
+    let raised = source.split("RAISE ").skip(1).filter_map(|rest| rest.split(' ').next());
+    let conditions = raised.filter(|word| word.starts_with(char::is_lowercase));
+    codes.chain(conditions.map(|condition| sqlstate_of(db, condition))).collect()
 }
 
 #[test]
