@@ -52,8 +52,6 @@ struct Run {
     /// Writers stay just ahead of the faults, so that every fault meets work.
     allowed: AtomicU64,
     done: AtomicBool,
-    /// What had arrived and was not recorded when a fault struck, at most.
-    exposed: AtomicU64,
     peak: Mutex<Usage>,
 }
 
@@ -68,6 +66,8 @@ fn soak_through_two_hundred_faults_and_a_million_events() {
     let size = |name, default| env::var(name).map_or(default, |value| value.trim().parse().expect(name));
     let (faults, events) = (size("SOAK_FAULTS", 200), size("SOAK_EVENTS", 1_000_000));
     let peak = Run::new(Plan { faults, events, largest_transaction: 200 }).run();
+    println!("peak {peak:?}");
+    assert!(peak.threads > 0, "the worker was never seen");
     assert!(peak.memory_kb < 256 * 1024 && peak.threads < 400 && peak.descriptors < 600, "{peak:?}");
 }
 
@@ -78,6 +78,7 @@ impl Run {
         fx.receiver.stop_recording();
         fx.db.execute(
             "CREATE TABLE ledger (n bigint PRIMARY KEY);
+             CREATE TABLE interruption (during tstzrange);
              SELECT webhooks.define_profile('eager', retry_delays => '{0,20 ms,100 ms}', timeout => '1 minute')",
         );
         let arrivals = Arc::<Mutex<Arrivals>>::default();
@@ -90,19 +91,8 @@ impl Run {
                 flaky_reply(Random(seed ^ (number << 8) ^ turn))
             });
         }
-        let [last_number, committed, allowed, exposed] = Default::default();
-        Self {
-            fx,
-            plan,
-            seed,
-            arrivals,
-            last_number,
-            committed,
-            allowed,
-            exposed,
-            done: false.into(),
-            peak: Mutex::default(),
-        }
+        let [last_number, committed, allowed] = Default::default();
+        Self { fx, plan, seed, arrivals, last_number, committed, allowed, done: false.into(), peak: Mutex::default() }
     }
 
     fn run(self) -> Usage {
@@ -119,8 +109,12 @@ impl Run {
             outcome.expect("the faults pass");
         });
         self.settle_prepared();
-        self.fx.db.wait_within(LONG, "SELECT sum(pending) FROM webhooks.endpoint_stats", "0");
+        wait_within(LONG, "an empty queue", || {
+            self.measure(&self.fx.db);
+            self.is_drained().then_some(())
+        });
         self.judge();
+        self.judge_repeats();
         *self.peak.lock()
     }
 
@@ -161,14 +155,17 @@ impl Run {
 
     fn watch(&self, db: Db) {
         wait_within(LONG * 24, "the end", || {
-            if let Some(now) = Worker::find(&db).and_then(Worker::usage) {
-                let mut peak = self.peak.lock();
-                peak.memory_kb = peak.memory_kb.max(now.memory_kb);
-                peak.threads = peak.threads.max(now.threads);
-                peak.descriptors = peak.descriptors.max(now.descriptors);
-            }
+            self.measure(&db);
             self.done.load(SeqCst).then_some(())
         });
+    }
+
+    fn measure(&self, db: &Db) {
+        let Some(now) = Worker::find(db).and_then(Worker::usage) else { return };
+        let mut peak = self.peak.lock();
+        peak.memory_kb = peak.memory_kb.max(now.memory_kb);
+        peak.threads = peak.threads.max(now.threads);
+        peak.descriptors = peak.descriptors.max(now.descriptors);
     }
 
     fn disturb(&self) {
@@ -178,9 +175,11 @@ impl Run {
         for fault in 1..=plan.faults {
             let due = plan.events * fault / plan.faults;
             self.allowed.store(due + plan.events / plan.faults / 2, SeqCst);
-            let seen = receiver.request_count();
             wait_within(LONG, "more events", || (self.committed.load(SeqCst) >= due).then_some(()));
-            wait_within(LONG, "more requests", || (receiver.request_count() > seen || self.is_drained()).then_some(()));
+            // The worker must keep up, or the faults would only ever meet its first requests.
+            let sent = || self.arrivals.lock().get("steady").map_or(0, HashMap::len) as u64;
+            let wanted = due - plan.events / plan.faults / 2;
+            wait_within(LONG, "more requests", || (sent() >= wanted || self.is_drained()).then_some(()));
             // Every kind comes once, and then chance decides.
             match if fault <= 7 { (first_kind + fault) % 7 } else { random.below(7) } {
                 0 => self.interrupt(|| db.execute(&format!("SELECT pg_terminate_backend(pid, 30000) FROM {WORKER}"))),
@@ -209,13 +208,11 @@ impl Run {
         }
     }
 
-    /// Attempts recorded before the fault can never be repeated by it.
+    /// Notes when the worker was cut off, since only deliveries pending then may be repeated.
     fn interrupt(&self, fault: impl FnOnce()) {
-        let unrecorded_before = self.exposed.load(SeqCst);
-        let recorded = self.fx.db.count("webhooks.attempts") as u64;
+        let began = self.fx.db.value("SELECT now()");
         fault();
-        let unrecorded = (self.fx.receiver.request_count() as u64).saturating_sub(recorded);
-        self.exposed.store(unrecorded.min(unrecorded_before + REPEATS_PER_FAULT), SeqCst);
+        self.fx.db.execute(&format!("INSERT INTO interruption VALUES (tstzrange('{began}', now()))"));
     }
 
     fn is_drained(&self) -> bool {
@@ -239,8 +236,6 @@ impl Run {
             assert_eq!(arrived.difference(&committed).next(), None, "{id} got an uncommitted event");
             let deliveries =
                 format!("webhooks.deliveries d JOIN webhooks.events e ON e.id = d.event_id WHERE endpoint = '{id}'");
-            let attempted = numbers(&format!("SELECT payload::json ->> 'data' FROM {deliveries} AND attempts > 0"));
-            assert_eq!(attempted.difference(&arrived).next(), None, "{id} has an attempt that never arrived");
             if id != "toggled" {
                 assert_eq!(committed.difference(&arrived).next(), None, "{id} missed an event");
                 assert_eq!(db.count(&deliveries), committed.len() as i64);
@@ -251,11 +246,28 @@ impl Run {
             OR (state = 'dead' AND attempts = 4) OR (endpoint = 'toggled' AND error LIKE 'stopped:%')) IS NOT TRUE LIMIT 3";
         assert_eq!(db.lines(unexplained), [""; 0]);
         assert!(!self.fx.cluster.log().contains("worker failed"));
+    }
 
-        let (requests, exposed) = (self.fx.receiver.request_count() as u64, self.exposed.load(SeqCst));
-        let repeats = requests.saturating_sub(db.count("webhooks.attempts") as u64);
-        println!("{} events, {requests} requests, {repeats} repeats, peak {:?}", committed.len(), self.peak.lock());
-        assert!(repeats <= exposed, "{repeats} requests were repeated, and faults explain {exposed}");
+    fn judge_repeats(&self) {
+        let (db, arrivals) = (&self.fx.db, self.arrivals.lock());
+        let mut repeats = 0;
+        for (id, _) in ENDPOINTS {
+            // An attempt in flight at a disable is recorded after its delivery has finished.
+            let deliveries = db.rows(&format!(
+                "SELECT payload::json ->> 'data', attempts, (error LIKE 'stopped:%' IS TRUE)::int
+                   + (SELECT count(*) FROM interruption WHERE during && tstzrange(d.created_at, greatest(d.created_at, finished_at), '[]'))
+                 FROM webhooks.deliveries d JOIN webhooks.events e ON e.id = d.event_id WHERE endpoint = '{id}'"
+            ));
+            for row in deliveries {
+                let [number, attempts, excused] = [0, 1, 2].map(|column| row[column].parse::<u64>().unwrap());
+                let arrived = arrivals[id].get(&number).copied().unwrap_or_default();
+                assert!((attempts..=attempts + excused).contains(&arrived), "{id} got {row:?} {arrived} times");
+                repeats += arrived - attempts;
+            }
+        }
+        let interruptions = db.count("interruption") as u64;
+        println!("{} events, {repeats} repeats after {interruptions} interruptions", db.count("ledger"));
+        assert!(repeats <= interruptions * REPEATS_PER_FAULT);
     }
 }
 
