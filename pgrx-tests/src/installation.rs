@@ -24,6 +24,11 @@ impl Installation {
         Self::from_variable("WEBHOOKS_UPGRADE_PG_BIN")
     }
 
+    /// The major under test, from the same packager as `upgrade_target`, and staged with it.
+    pub fn upgrade_source() -> Self {
+        Self::from_variable("WEBHOOKS_UPGRADE_FROM_PG_BIN")
+    }
+
     fn from_variable(name: &str) -> Self {
         let bin = sandbox::variable(name).into();
         Self { bin }

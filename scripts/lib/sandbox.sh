@@ -46,10 +46,7 @@ stage_server() {
     bin=$("$1" --bindir)
     build_extension "$1" "$2"
     if [[ -d $bin/../conda-meta ]]; then
-        # conda writes the prefix into the binaries, and only conda can move them.
-        conda_create --prefix "$root" --always-copy --clone "${bin%/*}"
-        install_extension "$root/bin/pg_config" "$2" ""
-        echo "$root/bin"
+        clone_conda_server "${bin%/*}" "$root" "$2"
     else
         # Postgres finds its files relative to its binary, so a copy only has to keep the layout.
         mkdir "$root"
@@ -60,18 +57,37 @@ stage_server() {
     chmod -R a+rX "$root"
 }
 
-# Stages the server that the pg_upgrade test moves to.
+# Usage: clone_conda_server PREFIX COPY dev|release. Prints the copy's bin directory.
+clone_conda_server() {
+    # conda writes the prefix into the binaries, and only conda can move them.
+    conda_create --prefix "$2" --always-copy --clone "$1"
+    install_extension "$2/bin/pg_config" "$3" ""
+    echo "$2/bin"
+}
+
+# Stages the servers that the pg_upgrade test moves between.
 stage_upgrade_target() {
-    export WEBHOOKS_UPGRADE_PG_BIN=$WEBHOOKS_PG_BIN
+    export WEBHOOKS_UPGRADE_PG_BIN=$WEBHOOKS_PG_BIN WEBHOOKS_UPGRADE_FROM_PG_BIN=$WEBHOOKS_PG_BIN
     if (($(postgres_major "$1") == newest_major)); then
         return
     elif have micromamba || has_server_and_headers "/usr/lib/postgresql/$newest_major/bin/pg_config"; then
         local newest
         newest=$(find_postgres_major "$newest_major")
         WEBHOOKS_UPGRADE_PG_BIN=$(stage_server "$newest" dev)
+        if [[ -d $WEBHOOKS_UPGRADE_PG_BIN/../conda-meta && ! -d $WEBHOOKS_PG_BIN/../conda-meta ]]; then
+            stage_conda_upgrade_source "$(postgres_major "$1")"
+        fi
     else
         say "Without micromamba there is no Postgres $newest_major; pg_upgrade is tested within one major"
     fi
+}
+
+# conda's pg_upgrade can fail on a cluster of Debian's even with no extension, so both ends are conda's.
+stage_conda_upgrade_source() {
+    local fetched=$tools/upgrade-from-$1 copy=$WEBHOOKS_SANDBOX/pg$1-conda
+    need_conda "$fetched" "postgresql=$1"
+    WEBHOOKS_UPGRADE_FROM_PG_BIN=$(clone_conda_server "$fetched" "$copy" dev)
+    chmod -R a+rX "$copy"
 }
 
 run_e2e() {

@@ -1,5 +1,7 @@
 //! Dumps, copies and upgrades keep everything, and a copy sends nothing until it is released.
 
+use std::process::Command;
+
 use webhooks_e2e::manual::Page;
 use webhooks_e2e::{Cluster, Db, Fixture, Installation, Reply, Run, Scheme};
 
@@ -7,9 +9,13 @@ const OPERATIONS: &str = "docs/operations.md";
 const KEPT_VIEWS: [&str; 8] =
     ["endpoints", "secrets", "events", "deliveries", "attempts", "event_types", "profiles", "watches"];
 
-/// A success, a waiting retry, a watch, a header, and a versioned event that is held.
 fn production() -> Fixture {
-    let fx = Fixture::new();
+    production_on(Installation::under_test())
+}
+
+/// A success, a waiting retry, a watch, a header, and a versioned event that is held.
+fn production_on(installation: Installation) -> Fixture {
+    let fx = Fixture::on(Cluster::builder().trusting_receivers().installation(installation).start());
     fx.db.execute(
         "SELECT webhooks.define_profile('slow', retry_delays => '{1 hour}');
          SELECT webhooks.define_event_type('stock.changed', versioned => true);
@@ -124,7 +130,7 @@ fn retention_leaves_a_half_restored_database_alone() {
 
 #[test]
 fn pg_upgrade_carries_a_backlog_to_the_newest_major() {
-    let fx = production();
+    let fx = production_on(Installation::upgrade_source());
     // The hold is not what keeps the backlog: the upgraded server must send it unasked.
     fx.cluster.set("webhooks.enabled", "off");
     fx.db.execute("SELECT webhooks.release_all()");
@@ -133,7 +139,11 @@ fn pg_upgrade_carries_a_backlog_to_the_newest_major() {
     let new = Cluster::builder().trusting_receivers().installation(Installation::upgrade_target()).create();
     let mut upgrade = new.command("pg_upgrade");
     upgrade.arg("--no-sync").arg("-b").arg(fx.cluster.installation().bin_dir());
-    upgrade.arg("-d").arg(fx.cluster.data_dir()).arg("-D").arg(new.data_dir()).run();
+    upgrade.arg("-d").arg(fx.cluster.data_dir()).arg("-D").arg(new.data_dir());
+    if !upgrade.output().unwrap().status.success() {
+        let logs = "grep -h -i -A3 error: data/pg_upgrade_output.d/*/log/*.log";
+        panic!("{}", Command::new("sh").args(["-c", logs]).current_dir(new.dir()).run());
+    }
     assert_eq!(fx.receiver.request_count(), 2);
 
     let gate = fx.receiver.hold_replies("/crm", Reply::ok());
