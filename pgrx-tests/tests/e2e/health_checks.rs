@@ -91,11 +91,14 @@ fn a_missing_secret_and_an_ageing_backlog_name_the_account_and_the_endpoint() {
 #[test]
 fn a_failing_worker_says_why_keeps_its_outcomes_and_recovers() {
     let fx = Fixture::with_endpoint("crm");
-    fx.db.execute("ALTER TABLE webhooks_internal.history ADD CONSTRAINT disk_is_full CHECK (false)");
+    fx.db.execute(
+        "CREATE FUNCTION fill_disk() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+         CREATE TRIGGER fill_disk BEFORE DELETE ON webhooks_internal.queue EXECUTE FUNCTION fill_disk()",
+    );
     let event = fx.db.emit("order.paid", "{}");
-    assert!(fx.db.wait_for_failing_check("worker").contains("disk_is_full"));
+    assert!(fx.db.wait_for_failing_check("worker").contains("disk_full"));
 
-    fx.db.execute("ALTER TABLE webhooks_internal.history DROP CONSTRAINT disk_is_full");
+    fx.db.execute("DROP TRIGGER fill_disk ON webhooks_internal.queue");
     fx.db.wait_for_delivery(&event, "state = 'success'");
     fx.db.wait_until("SELECT ok FROM webhooks.health WHERE name = 'worker'");
     assert_eq!(fx.receiver.request_count(), 1);
