@@ -1,0 +1,52 @@
+//! The cases, in the order in which they run.
+
+mod admin;
+mod emit;
+mod endpoints;
+mod features;
+mod history;
+mod incident;
+mod latency;
+mod payloads;
+mod pressure;
+mod throughput;
+mod triggers;
+
+use crate::lab::Lab;
+use crate::report::Row;
+
+pub struct Case {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub measure: fn(&Lab) -> Vec<Row>,
+}
+
+const fn case(name: &'static str, about: &'static str, measure: fn(&Lab) -> Vec<Row>) -> Case {
+    Case { name, about, measure }
+}
+
+pub const CASES: &[Case] = &[
+    case("drain", "a backlog to one endpoint, against the peer and wrk; WAL for a delivery", throughput::drain),
+    case("clients", "8 clients emit while the worker delivers", throughput::clients),
+    case("latency", "from emit to the receiver at 1,000 a second", latency::steady),
+    case("first", "the first event after the worker has left", latency::first_event),
+    case("hanging", "a healthy endpoint beside 500 that hang", latency::beside_hanging),
+    case("emit-bulk", "many emit calls in one statement, alone and beside 10,000 endpoints", emit::bulk),
+    case("emit-single", "one emit a transaction, with 1, 8 and 64 clients", emit::single),
+    case("slow", "200 endpoints that take 100 ms", endpoints::slow),
+    case("endpoints", "10,000 endpoints on one host", endpoints::many),
+    case("fan-out", "each event to 1,000 endpoints", endpoints::fan_out),
+    case("payloads", "payloads of 100 B, 10 kB and 1 MB", payloads::sizes),
+    case("features", "schemes, custom headers, filters, order and a storm of failures", features::each),
+    case("stuck", "an ordered endpoint with one stuck subject", features::stuck_subject),
+    case("admin", "the calls of a settings page", admin::calls),
+    case("retention", "delivering while old history is removed", pressure::retention),
+    case("watch", "a bulk insert into a watched table", triggers::bulk_insert),
+    case("copy", "a COPY of subscribers", triggers::copy_subscribers),
+    case("update", "an UPDATE of 1,000,000 watched rows", triggers::bulk_update),
+    case("backlog", "the worker's memory with a backlog of 1,000,000", pressure::backlog),
+    case("history", "reads with 10,000,000 deliveries in the history", history::reads),
+    case("incident", "the incident tools on 1,000,000 deliveries", incident::tools),
+    case("snapshot", "2,000,000 deliveries under a pinned snapshot", pressure::pinned_snapshot),
+    case("writer", "2,000,000 deliveries beside an open writing transaction", pressure::open_writer),
+];

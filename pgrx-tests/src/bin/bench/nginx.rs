@@ -1,0 +1,79 @@
+//! The receiver for cases where only speed matters, and the rate that wrk gets from it.
+
+use std::cell::Cell;
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
+use std::process::Command;
+
+use tempfile::TempDir;
+use webhooks_e2e::process::free_port;
+use webhooks_e2e::{Certificate, Daemon, Run, sandbox};
+
+use crate::figure::Number;
+use crate::load;
+use crate::run::Counter;
+
+/// Requests to this path get a 500, and all others a 204.
+pub const FAILING: &str = "/failing";
+
+pub struct Nginx {
+    daemon: Daemon,
+    tls_port: u16,
+    status_port: u16,
+    /// nginx counts our requests for its status with the rest.
+    status_requests: Cell<usize>,
+    dir: TempDir,
+}
+
+impl Nginx {
+    pub fn start() -> Self {
+        let (dir, tls_port, status_port) = (sandbox::scratch_dir(), free_port(), free_port());
+        let identity = Certificate::Valid.issue(&["localhost"]);
+        let configuration = include_str!("nginx.conf")
+            .replace("TLS_PORT", &tls_port.to_string())
+            .replace("STATUS_PORT", &status_port.to_string());
+        for (name, text) in
+            [("chain.pem", identity.chain_pem), ("key.pem", identity.key_pem), ("nginx.conf", configuration)]
+        {
+            sandbox::write_private(&dir.path().join(name), text);
+        }
+        let mut command = sandbox::unprivileged("nginx");
+        command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(dir.path());
+        let daemon = Daemon::start(&mut command, status_port);
+        Self { daemon, tls_port, status_port, status_requests: Cell::new(0), dir }
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("https://localhost:{}{path}", self.tls_port)
+    }
+
+    /// Posts a delivery's worth of bytes over as many connections as one endpoint gets.
+    pub fn wrk_rate(&self, seconds: usize) -> f64 {
+        let script = self.dir.path().join("post.lua");
+        let body = "x".repeat(load::USUAL_BYTES);
+        sandbox::write_private(&script, format!("wrk.method = 'POST'\nwrk.body = '{body}'\n"));
+        let mut wrk = Command::new("wrk");
+        let output = wrk.args(["-t1", "-c64", &format!("-d{seconds}"), "-s"]).arg(script).arg(self.url("/")).run();
+        assert!(!output.contains("Non-2xx"), "{output}");
+        let rate = load::number_after("Requests/sec:", &output);
+        eprintln!("  wrk: {}/s", Number(rate));
+        rate
+    }
+}
+
+impl Counter for Nginx {
+    fn arrivals(&self) -> usize {
+        let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.status_port)).expect("a running nginx");
+        let mut status = String::new();
+        stream.write_all(b"GET / HTTP/1.0\r\n\r\n").expect("a request for the status");
+        stream.read_to_string(&mut status).expect("the status");
+        self.status_requests.set(self.status_requests.get() + 1);
+        let (_, counts) = status.split_once("accepts handled requests").expect("stub_status");
+        let requests = counts.split_whitespace().nth(2).and_then(|count| count.parse::<usize>().ok());
+        requests.expect("a count of requests") - self.status_requests.get()
+    }
+
+    fn pid(&self) -> u32 {
+        self.daemon.pid()
+    }
+}

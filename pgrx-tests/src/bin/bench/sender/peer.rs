@@ -1,0 +1,103 @@
+//! Graphile Worker, which `peer.mjs` runs.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::json;
+use webhooks_e2e::{certificates, sandbox};
+
+use super::Sender;
+use crate::figure::commas;
+use crate::lab::{Database, Lab};
+use crate::load::usual_payload;
+
+pub const PEER: &str = "Graphile Worker";
+
+pub struct Tuning {
+    pub concurrency: usize,
+    /// How long it ignores notifications after a fetch that did not fill its local queue, or 0.
+    pub refetch_delay_ms: usize,
+}
+
+pub struct Peer<'a> {
+    node: Child,
+    db: Database<'a>,
+}
+
+impl<'a> Peer<'a> {
+    /// Returns once Node has loaded everything and made its tables, so that neither is timed.
+    pub fn new(lab: &'a Lab, url: &str, tuning: &Tuning) -> Self {
+        let db = lab.database();
+        let settings = json!({
+            "host": lab.cluster.dir(),
+            "database": db.name,
+            "url": url,
+            "ca": certificates::ca_pem(),
+            "concurrency": tuning.concurrency,
+            "refetchDelayMs": tuning.refetch_delay_ms,
+        });
+        let mut node = Command::new("node")
+            // A larger young generation saves it many collections.
+            .arg("--max-semi-space-size=64")
+            .arg(sandbox::project_file("pgrx-tests/src/bin/bench/sender/peer.mjs"))
+            .arg(settings.to_string())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("node");
+        let first_line = BufReader::new(node.stdout.as_mut().expect("a pipe")).lines().next();
+        let peer = Self { node, db };
+        assert!(matches!(first_line, Some(Ok(line)) if line == "ready"), "the peer did not start; it needs Node 22");
+        peer
+    }
+
+    /// Queues jobs in one statement, and gives the planner fresh statistics for them.
+    pub fn emit_usual(&self, count: usize) {
+        let sql = format!(
+            "SELECT count(*) FROM graphile_worker.add_jobs(ARRAY(
+               SELECT ('deliver', {}::json, NULL, NULL, NULL, NULL, NULL, NULL)::graphile_worker.job_spec
+               FROM generate_series(1, {count}) n));
+             ANALYZE graphile_worker._private_jobs",
+            usual_payload("n")
+        );
+        self.db.seconds_for(&format!("add {} jobs", commas(count)), &sql);
+    }
+}
+
+impl Sender for Peer<'_> {
+    fn name(&self) -> &'static str {
+        "peer"
+    }
+
+    fn db(&self) -> &Database<'_> {
+        &self.db
+    }
+
+    fn emit_statement(&self, payload: &str) -> String {
+        format!("SELECT id FROM graphile_worker.add_job('deliver', {payload}::json)")
+    }
+
+    fn release(&self) {
+        self.node.stdin.as_ref().expect("a pipe").write_all(b"go\n").expect("a running peer");
+    }
+
+    fn pid(&self) -> Option<u32> {
+        Some(self.node.id())
+    }
+
+    fn has_unrecorded(&self) -> bool {
+        let sql = "SET LOCAL enable_sort = off; SELECT FROM graphile_worker._private_jobs ORDER BY id DESC LIMIT 1";
+        !self.db.rows(sql).is_empty()
+    }
+
+    fn verify(&self, count: usize) {
+        self.db.wait_for("SELECT count(*) FROM history WHERE http_status BETWEEN 200 AND 299", &count.to_string());
+    }
+}
+
+impl Drop for Peer<'_> {
+    fn drop(&mut self) {
+        // It ends when its input does, which `wait` closes.
+        let _ = self.node.wait();
+    }
+}
