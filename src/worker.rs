@@ -1,5 +1,6 @@
 //! The worker that owns one database's queue.
 
+mod allowance;
 mod backlog;
 pub mod board;
 mod job;
@@ -17,6 +18,7 @@ use crate::postgres::datum::Time;
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::{background, catalog, process};
 use crate::settings;
+use allowance::Allowance;
 use backlog::Backlog;
 use board::{Scope, Seat};
 use job::Job;
@@ -36,6 +38,12 @@ const TURN: Duration = Duration::from_secs(2);
 const GRACE: Duration = Duration::from_secs(1);
 /// A full sweep is only the safety net: commits tell us where to look.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+
+/// Each commit wakes us, until they come more often than this for longer than the burst. Then
+/// we poll, which reads several at once and leaves more of the processors to the writers.
+const WAKE_SPACING: Duration = Duration::from_micros(400);
+const WAKE_BURST: Duration = Duration::from_millis(10);
+const POLL: Duration = Duration::from_millis(2);
 
 worker_main!(run_worker);
 
@@ -57,6 +65,7 @@ struct Worker {
     reader: Reader,
     recorder: Recorder,
     retention: Retention,
+    wakes: Allowance,
     /// The wider look that is owed, and the earliest time for it.
     owed: Scope,
     sweep_not_before: Instant,
@@ -80,6 +89,7 @@ impl Worker {
             reader: Reader::default(),
             recorder: Recorder::new(now),
             retention: Retention::new(now),
+            wakes: Allowance::new(WAKE_BURST, now),
             owed: Scope::Everything,
             sweep_not_before: now,
             last_sweep: now,
@@ -118,8 +128,11 @@ impl Worker {
             self.retention.restart();
             self.forget_everything();
         }
-        for (endpoint, floor) in news.floors {
+        if !news.floors.is_empty() {
             self.last_busy = Instant::now();
+            self.wakes.spend((WAKE_SPACING * news.commits).min(POLL * 2), self.last_busy);
+        }
+        for (endpoint, floor) in news.floors {
             self.backlog.note(endpoint, floor, &self.senders);
         }
         self.senders.acknowledge(news.changes);
@@ -237,7 +250,8 @@ impl Worker {
 
     fn time_to_next_work(&mut self) -> Duration {
         // A lock wait inside a transaction resets the latch, so news may have come without a wake-up.
-        if self.seat.has_news() {
+        let will_poll = self.wakes.available_from() > Instant::now();
+        if self.seat.prepare_to_wait(will_poll) && !will_poll {
             return Duration::ZERO;
         }
         self.backlog.feed(self.senders.take_hungry());
@@ -246,7 +260,7 @@ impl Worker {
         let timed =
             [sweep, self.next_record(), Some(self.retention.next_step)].into_iter().flatten().map(|at| at - now);
         let read = self.backlog.time_to_next_read().filter(|_| !self.recorder.is_overloaded());
-        timed.chain(read).min().unwrap_or(TICK).max(self.session.time_to_ready())
+        timed.chain(read).chain(will_poll.then_some(POLL)).min().unwrap_or(TICK).max(self.session.time_to_ready())
     }
 
     fn leave(mut self) -> Option<Duration> {

@@ -14,7 +14,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 const MIN_DEPTH: usize = 8;
-const MAX_DEPTH: usize = 2048;
+const MAX_DEPTH: usize = 4096;
 /// One read aims to keep an endpoint's senders busy for this long.
 const READ_LASTS: Duration = Duration::from_millis(50);
 const ROWS_PER_READ: usize = 4096;

@@ -124,8 +124,13 @@ impl Seat {
         roster(|roster| roster.seats[self.index].inbox.take(self.changes().load(SeqCst)))
     }
 
-    pub fn has_news(self) -> bool {
-        roster(|roster| !roster.seats[self.index].inbox.is_empty())
+    /// Says whether we will poll for new rows or must be woken, and returns whether news waits.
+    pub fn prepare_to_wait(self, will_poll: bool) -> bool {
+        roster(|roster| {
+            let inbox = &mut roster.seats[self.index].inbox;
+            inbox.is_polled = will_poll;
+            !inbox.is_empty()
+        })
     }
 
     /// Spares committers from waking us for endpoints that cannot send anyway.

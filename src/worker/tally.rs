@@ -1,6 +1,7 @@
 //! Each endpoint's running counts. They are written sparingly, since every write leaves a dead
 //! version of the endpoint's one row, but at once when they can pause it or announce a death.
 
+use super::allowance::Allowance;
 use super::recorder::Entry;
 use crate::delivery::profile::Verdict;
 use crate::delivery::scheduler::EndpointKey;
@@ -18,7 +19,7 @@ const BURST: Duration = Duration::from_secs(30);
 pub struct Tallies {
     counts: FxHashMap<EndpointKey, Tally>,
     urgent: Vec<EndpointKey>,
-    allowed_from: Instant,
+    allowance: Allowance,
 }
 
 #[derive(Default, Serialize)]
@@ -40,7 +41,7 @@ struct Tally {
 
 impl Tallies {
     pub fn new(now: Instant) -> Self {
-        Self { counts: FxHashMap::default(), urgent: Vec::new(), allowed_from: now.checked_sub(BURST).unwrap_or(now) }
+        Self { counts: FxHashMap::default(), urgent: Vec::new(), allowance: Allowance::new(BURST, now) }
     }
 
     pub fn count(&mut self, entry: &Entry) {
@@ -71,21 +72,20 @@ impl Tallies {
     }
 
     pub fn next_write(&self) -> Option<Instant> {
-        (!self.counts.is_empty()).then_some(self.allowed_from)
+        (!self.counts.is_empty()).then_some(self.allowance.available_from())
     }
 
     pub fn hurry(&mut self) {
-        self.allowed_from = Instant::now();
+        self.allowance = Allowance::new(BURST, Instant::now());
     }
 
     /// The endpoints whose tallies are to be written now.
     pub fn due(&mut self) -> Vec<EndpointKey> {
         let now = Instant::now();
-        if now < self.allowed_from || self.counts.is_empty() {
+        if now < self.allowance.available_from() || self.counts.is_empty() {
             return self.urgent.clone();
         }
-        let saved_up = now.checked_sub(BURST).map_or(self.allowed_from, |earliest| self.allowed_from.max(earliest));
-        self.allowed_from = saved_up + SPACING + PER_ENDPOINT * self.counts.len() as u32;
+        self.allowance.spend(SPACING + PER_ENDPOINT * self.counts.len() as u32, now);
         self.counts.keys().copied().collect()
     }
 

@@ -26,7 +26,10 @@ pub enum Scope {
 #[derive(Zeroable)]
 pub struct Inbox {
     length: usize,
+    commits: u32,
     scope: Scope,
+    /// The worker will look by itself in a moment, so new rows need not wake it.
+    pub is_polled: bool,
     endpoints: [EndpointKey; CAPACITY],
     floors: [i64; CAPACITY],
     /// Where an endpoint was last listed, by its bucket. A stale entry costs only a second listing.
@@ -43,6 +46,7 @@ pub struct News {
     pub floors: Vec<(EndpointKey, Time)>,
     pub scope: Scope,
     pub changes: u64,
+    pub commits: u32,
 }
 
 impl Inbox {
@@ -50,6 +54,7 @@ impl Inbox {
         let was_empty = self.is_empty();
         let mut has_changes = scope == Scope::Everything;
         self.scope = self.scope.max(scope);
+        self.commits = self.commits.saturating_add(1);
         for (endpoint, floor) in floors {
             let is_change = floor == Time::DAWN;
             has_changes |= is_change;
@@ -57,7 +62,7 @@ impl Inbox {
                 self.lower(endpoint, floor);
             }
         }
-        Posted { has_changes, needs_waking: was_empty && !self.is_empty() }
+        Posted { has_changes, needs_waking: has_changes || (was_empty && !self.is_empty() && !self.is_polled) }
     }
 
     pub fn take(&mut self, changes: u64) -> News {
@@ -66,7 +71,7 @@ impl Inbox {
             self.parked[bucket(*endpoint)] = 0;
         }
         self.length = 0;
-        News { floors, scope: std::mem::take(&mut self.scope), changes }
+        News { floors, scope: std::mem::take(&mut self.scope), changes, commits: std::mem::take(&mut self.commits) }
     }
 
     pub fn is_empty(&self) -> bool {
