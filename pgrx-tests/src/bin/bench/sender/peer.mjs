@@ -109,6 +109,8 @@ await run({
   preset: {
     worker: {
       concurrentJobs: concurrency,
+      // After a refetch delay it can miss a notification, and would then wait for two seconds.
+      pollInterval: BATCH_DELAY_MS,
       localQueue: { size: LOCAL_QUEUE_SIZE, ...(refetchDelayMs > 0 && { refetchDelay }) },
       completeJobBatchDelay: BATCH_DELAY_MS,
       failJobBatchDelay: BATCH_DELAY_MS,
