@@ -13,7 +13,7 @@ use crate::run::Run;
 use crate::sender::{Ours, PEER, Peer, Sender, Tuning};
 
 const NOW_IN_MICROSECONDS: &str = "(extract(epoch FROM clock_timestamp()) * 1e6)::bigint";
-const FOR_LATENCY: Tuning = Tuning { concurrency: 24, refetch_delay_ms: 0 };
+const FOR_LATENCY: Tuning = Tuning { concurrency: 8, refetch_delay_ms: 0, bypasses_add_job: false };
 
 pub fn steady(lab: &Lab) -> Vec<Row> {
     let [our_p50, our_p99, peer_p50, peer_p99] = lab.rounds(3, || {

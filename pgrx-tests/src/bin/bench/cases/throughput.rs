@@ -9,9 +9,10 @@ use crate::sender::{Ours, PEER, Peer, Sender, Tuning};
 
 pub const DRAIN_SIZE: usize = 200_000;
 
-const FOR_A_BACKLOG: Tuning = Tuning { concurrency: 64, refetch_delay_ms: 0 };
+const FOR_A_BACKLOG: Tuning = Tuning { concurrency: 24, refetch_delay_ms: 0, bypasses_add_job: false };
 /// Without a delay it would fetch after nearly every commit, and take the CPU from the clients.
-const FOR_BUSY_CLIENTS: Tuning = Tuning { concurrency: 64, refetch_delay_ms: 50 };
+const THROUGH_ADD_JOB: Tuning = Tuning { refetch_delay_ms: 50, ..FOR_A_BACKLOG };
+const WITHOUT_NOTIFY: Tuning = Tuning { bypasses_add_job: true, ..THROUGH_ADD_JOB };
 
 pub fn drain(lab: &Lab) -> Vec<Row> {
     let count = lab.scaled(DRAIN_SIZE);
@@ -49,7 +50,7 @@ fn peer_rate(lab: &Lab, count: usize) -> f64 {
 }
 
 pub fn clients(lab: &Lab) -> Vec<Row> {
-    let clients = Clients { count: 8, seconds: lab.scaled(4), pace: None };
+    let clients = Clients { count: 8, seconds: lab.scaled(3), pace: None };
     // The clock runs until all is delivered, so a backlog that grows lowers the rate.
     let rate_and_backlog = |sender: &dyn Sender| {
         let run = Run::start(sender, &lab.nginx);
@@ -58,15 +59,16 @@ pub fn clients(lab: &Lab) -> Vec<Row> {
         eprintln!("  {}: {} not yet sent when the clients stopped", sender.name(), commas(backlog));
         [run.finish(emitted).rate, backlog as f64]
     };
-    let [ours, backlog, peer, plain] = lab.rounds(3, || {
+    let peer_with = |tuning| rate_and_backlog(&Peer::new(lab, &lab.nginx.url("/"), &tuning))[0];
+    let [ours, backlog, peer, documented_peer, plain] = lab.rounds(3, || {
         let [ours, backlog] = rate_and_backlog(&Ours::with_endpoint(lab, ""));
-        let [peer, _] =
-            lab.unless_no_peer(|| rate_and_backlog(&Peer::new(lab, &lab.nginx.url("/"), &FOR_BUSY_CLIENTS)));
-        [ours, backlog, peer, clients.plain_insert_rate(&lab.database())]
+        let [peer, documented_peer] = lab.unless_no_peer(|| [WITHOUT_NOTIFY, THROUGH_ADD_JOB].map(peer_with));
+        [ours, backlog, peer, documented_peer, clients.plain_insert_rate(&lab.database())]
     });
     let rate = Row::new("8 clients, one event a transaction, emitted and delivered", ours, PER_SECOND);
     vec![
         rate.against(PEER, peer, Target::AtLeast(2.0)),
+        rate.against(format!("{PEER} through `add_job`"), documented_peer, Target::AtLeast(2.0)),
         rate.against("plain insert", plain, Target::AtLeast(0.5)),
         Row::new("8 clients: not yet sent when they stop", backlog, ""),
     ]

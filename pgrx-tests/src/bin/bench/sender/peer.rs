@@ -17,10 +17,13 @@ pub struct Tuning {
     pub concurrency: usize,
     /// How long it ignores notifications after a fetch that did not fill its local queue, or 0.
     pub refetch_delay_ms: usize,
+    /// Whether clients write its private table and leave it to poll. `add_job` notifies, which makes commits take turns.
+    pub bypasses_add_job: bool,
 }
 
 pub struct Peer<'a> {
     node: Child,
+    bypasses_add_job: bool,
     db: Database<'a>,
 }
 
@@ -46,8 +49,14 @@ impl<'a> Peer<'a> {
             .spawn()
             .expect("node");
         let first_line = BufReader::new(node.stdout.as_mut().expect("a pipe")).lines().next();
-        let peer = Self { node, db };
+        let peer = Self { node, bypasses_add_job: tuning.bypasses_add_job, db };
         assert!(matches!(first_line, Some(Ok(line)) if line == "ready"), "the peer did not start; it needs Node 22");
+        // Left alone, `add_job` plans its statements anew at each call.
+        peer.db.execute(
+            "ALTER FUNCTION graphile_worker.add_job
+               SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off;
+             INSERT INTO graphile_worker._private_tasks (identifier) VALUES ('deliver')",
+        );
         peer
     }
 
@@ -74,7 +83,11 @@ impl Sender for Peer<'_> {
     }
 
     fn emit_statement(&self, payload: &str) -> String {
-        format!("SELECT id FROM graphile_worker.add_job('deliver', {payload}::json)")
+        if self.bypasses_add_job {
+            format!("INSERT INTO graphile_worker._private_jobs (task_id, payload) VALUES (1, {payload}::json)")
+        } else {
+            format!("SELECT id FROM graphile_worker.add_job('deliver', {payload}::json)")
+        }
     }
 
     fn release(&self) {
