@@ -3,14 +3,13 @@
 //! The application's write comes first. A mistake is refused when a watch is defined; after
 //! that, no row and no schema change makes a trigger fail. A broken watch sends less instead.
 
-mod columns;
 pub mod definition;
-mod expression;
+pub mod expression;
+pub mod shape;
 pub mod subscribers;
 pub mod table;
 mod watch;
 
-pub use expression::first_broken_expression;
 pub use subscribers::{before_commit, savepoint_rolled_back, transaction_ended};
 
 use crate::outbox::{self, Event};
@@ -66,10 +65,7 @@ fn capture_row(firing: &Firing) -> Result<()> {
         return Ok(());
     }
     let build = || Trigger::find(firing.trigger).map_or(Ok(None), |trigger| Watch::load(&trigger, firing.relation));
-    if let Some(watch) = WATCHES.with(|watches| watches.get(firing.trigger, build))? {
-        watch.fire(firing);
-    }
-    Ok(())
+    WATCHES.with(|watches| watches.get(firing.trigger, build))?.map_or(Ok(()), |watch| watch.fire(firing))
 }
 
 fn capture_subscriber(firing: &Firing) -> Result<()> {
@@ -80,8 +76,9 @@ fn capture_subscriber(firing: &Firing) -> Result<()> {
 pub fn problem(trigger: Oid) -> Result<Option<String>> {
     let Some(trigger) = Trigger::find(trigger) else { return Ok(None) };
     let problems = match trigger.is_subscriber {
-        true => subscribers::problems(&trigger),
-        false => Watch::load(&trigger, trigger.relation)?.map(|watch| watch.problems),
+        true => subscribers::problems(trigger.relation)?,
+        false => Watch::load(&trigger, trigger.relation)?
+            .map(|watch| trigger.why_disabled().into_iter().chain(watch.problems).collect()),
     };
     let problems = problems.unwrap_or_else(|| vec!["Its trigger was not made by this extension.".into()]);
     Ok((!problems.is_empty()).then(|| problems.join(" ")))

@@ -10,6 +10,7 @@ use crate::delivery::labels::Labels;
 use crate::delivery::scheduler::EndpointKey;
 use crate::postgres::catalog;
 use crate::postgres::datum::{Jsonb, Time};
+use crate::postgres::privilege::as_extension;
 use crate::postgres::table::Table;
 use crate::worker::board;
 use sha2::{Digest, Sha256};
@@ -52,7 +53,7 @@ impl<'a> Event<'a> {
     pub fn store(self, routing: &Routing) {
         wakeup::visit();
         let (stored_labels, labels) = self.labels.unzip();
-        let state_version = routing.versioned.then(|| catalog::next_value(c"state_version"));
+        let state_version = routing.versioned.then(next_state_version);
         EVENT.with(|table| {
             table.insert(&[
                 &self.created_at,
@@ -102,6 +103,12 @@ impl Delivery<'_> {
         wakeup::queued(route.endpoint, at);
         id
     }
+}
+
+/// Not `nextval`, which would replace the id that the application reads with `lastval()`.
+fn next_state_version() -> i64 {
+    let next = || query!("next_state_version").first(&[]).expect("a sequence has one row");
+    as_extension(|| catalog::one_at_a_time(catalog::internal_relation(c"state_version"), next))
 }
 
 /// Is stored, so it must never change. Two subjects that shared a digest would only share a lane.

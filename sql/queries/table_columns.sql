@@ -6,11 +6,10 @@ WITH RECURSIVE typed AS (
   SELECT a.attname, a.attnum, a.attgenerated, t.typbasetype FROM typed a JOIN pg_type t ON t.oid = a.base WHERE t.typtype = 'd'
 )
 SELECT a.attname::text, a.attnum,
-  t.oid < 10000 AND t.typname !~ '^_?(reg|money|aclitem)',
+  t.oid < 10000 AND t.typname !~ '^_?(reg|money|aclitem)' AND a.attgenerated <> 'v',
   CASE WHEN t.typname IN ('int2', 'int4') THEN 'bigint' WHEN t.typname = 'varchar' THEN 'text' ELSE format_type(t.oid, -1) END,
-  t.typcategory::text,
   coalesce((SELECT min(o.oprnamespace::regnamespace::text) FROM pg_operator o
-    WHERE o.oprname = '=' AND o.oprleft = t.oid AND o.oprright = t.oid AND o.oprnamespace = t.typnamespace), 'pg_catalog'),
+    WHERE o.oprname = '=' AND o.oprleft = t.oid AND o.oprright = t.oid AND o.oprowner = t.typowner), 'pg_catalog'),
   (SELECT array_position(k.conkey, a.attnum) FROM pg_constraint k WHERE k.conrelid = $1 AND k.contype = 'p'),
   (SELECT pg_get_expr(d.adbin, d.adrelid) FROM pg_attrdef d WHERE a.attgenerated = 'v' AND d.adrelid = $1 AND d.adnum = a.attnum)
 FROM typed a JOIN pg_type t ON t.oid = a.base

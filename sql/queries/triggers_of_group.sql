@@ -1,5 +1,2 @@
--- A schema copied under another name has the same group, so the nearest tables come first.
-SELECT t.relation, t.name, t.is_subscriber, coalesce(t.definition, '')
-FROM webhooks_internal.watch_trigger t JOIN pg_class c ON c.oid = t.relation
-WHERE t.is_subscriber AND t.parent = 0 AND starts_with(t.name, $1)
-ORDER BY c.relnamespace <> $2, t.oid
+SELECT relation, owner, namespace, schema_name, table_name, name, is_subscriber, definition
+FROM webhooks_internal.watch_trigger WHERE is_subscriber AND parent = 0 AND strpos(definition, $1) > 0 ORDER BY oid

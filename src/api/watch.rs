@@ -4,6 +4,9 @@ mod subscribers;
 
 use super::checks::parse_account;
 use crate::capture::definition::{Definition, Operation, Trigger};
+use crate::capture::expression::Expressions;
+use crate::capture::shape::Shape;
+use crate::capture::subscribers::family::{self, Relative};
 use crate::capture::table::{Column, Table};
 use crate::capture::{self, shortened};
 use crate::delivery::event_type;
@@ -17,6 +20,7 @@ use crate::{outbox, settings};
 type Names = Option<Vec<Option<String>>>;
 
 const MAX_TRIGGER_NAME: usize = 63;
+const SQL_HINT: &str = "A condition is one boolean expression over OLD and NEW. A payload function takes (old, new) of the table's row type.";
 
 sql_functions! {
     #[expect(clippy::too_many_arguments, reason = "the SQL function's parameters")]
@@ -35,13 +39,13 @@ sql_functions! {
         let definition = Definition {
             event: event_name(&table, event.as_deref())?,
             columns: if is_all { Some(vec!["*".into()]) } else { columns.is_some().then(|| column_names(&table, &columns, "columns")).transpose()? },
-            layout: table.columns.iter().filter(|_| !exclude.is_empty()).map(|column| (column.name.clone(), column.index)).collect(),
+            shape: if payload.is_some() || (is_all && exclude.is_empty()) { Shape::default() } else { Shape::of(&table) },
             exclude,
             operations: parse_operations(operations)?,
             changed: column_names(&table, &changed, "changed")?,
             search_path: definers_search_path(condition.is_some() || payload.is_some()),
             condition,
-            payload: payload.and_then(|function| as_extension(|| query!("function_name").first(&[&function]))),
+            payload: payload.map(function_name).transpose()?,
             account: parse_account(&account)?.to_owned(),
             account_column: account_column.map(|name| find_column(&table, &name, "account_column").map(|column| column.name.clone())).transpose()?,
         };
@@ -57,13 +61,13 @@ sql_functions! {
             Some(definition) => event_type::fold(&definition.event) == event,
             None => trigger.is_subscriber && event == "subscriber",
         };
-        let triggers: Vec<_> = Trigger::on_table(relation).into_iter().filter(|trigger| event == "*" || is_named(trigger)).collect();
-        if triggers.is_empty() {
+        let find = || Trigger::on_table(relation).into_iter().find(|trigger| event == "*" || is_named(trigger));
+        if find().is_none() {
             return Err(Error::new(code::UNDEFINED_OBJECT, format!("table {} has no such watch", quoted(&table.name)))
                 .hint("The view webhooks.watches lists the watches.")
                 .parameter(if event == "*" { "relation" } else { "event" }));
         }
-        triggers.iter().try_for_each(remove)
+        std::iter::from_fn(find).try_for_each(remove)
     }
 
     fn mute() -> Result<()> {
@@ -83,17 +87,28 @@ sql_functions! {
     }
 }
 
-/// Notes that wait for the commit need the watch, so they become events first.
-fn remove(trigger: &Trigger) -> Result<()> {
-    if trigger.is_subscriber {
-        capture::before_commit()?;
-        capture::subscribers::siblings(trigger)
-            .iter()
-            .filter(|sibling| sibling.name != trigger.name)
-            .for_each(Trigger::remove);
+/// Any table of a subscriber watch stands for the whole watch.
+fn remove(trigger: Trigger) -> Result<()> {
+    let subscribers = Relative::new(trigger.clone()).and_then(|own| own.subscribers());
+    let family = subscribers.map(family::of).unwrap_or_default();
+    let is_member =
+        |other: &Relative| (other.trigger.relation, &other.trigger.name) == (trigger.relation, &trigger.name);
+    match subscribers.filter(|_| family.iter().any(is_member)) {
+        Some(subscribers) => {
+            capture::subscribers::settle(subscribers)?;
+            family.iter().for_each(|relative| relative.trigger.remove());
+        }
+        None => trigger.remove(),
     }
-    trigger.remove();
     Ok(())
+}
+
+fn function_name(function: Oid) -> Result<String> {
+    as_extension(|| query!("function_name").first(&[&function])).ok_or_else(|| {
+        Error::new(code::INVALID_PARAMETER, "payload must be a function that returns one value")
+            .hint(SQL_HINT)
+            .parameter("payload")
+    })
 }
 
 fn owned_table(relation: Oid, parameter: &str) -> Result<Table> {
@@ -167,7 +182,7 @@ fn check_definition(table: &Table, definition: &Definition) -> Result<()> {
             .parameter("exclude"));
     }
     for operation in &definition.operations {
-        let routing = outbox::routing(&definition.account, &format!("{}.{}", definition.event, operation.past_tense()));
+        let routing = outbox::routing(&definition.account, &definition.event_type(*operation));
         if !routing.available {
             return Err(Error::new(
                 code::WRONG_STATE,
@@ -176,9 +191,9 @@ fn check_definition(table: &Table, definition: &Definition) -> Result<()> {
             .parameter("event"));
         }
     }
-    match capture::first_broken_expression(table, definition)? {
+    match Expressions::compile(table, definition)?.broken.pop() {
         Some((parameter, why)) => Err(Error::new(code::INVALID_PARAMETER, format!("invalid {parameter}: {why}"))
-            .hint("A condition is one boolean expression over OLD and NEW. A payload function takes (old, new) of the table's row type.")
+            .hint(SQL_HINT)
             .parameter(parameter)),
         None => Ok(()),
     }

@@ -1,5 +1,6 @@
 //! A watch as it is stored: JSON in its trigger's one argument.
 
+use super::shape::Shape;
 use super::table::Table;
 use crate::postgres::Oid;
 use crate::postgres::catalog::{identifier, literal};
@@ -22,10 +23,6 @@ impl Operation {
     pub fn sql(self) -> &'static str {
         ["INSERT", "UPDATE", "DELETE"][self as usize]
     }
-
-    pub fn past_tense(self) -> &'static str {
-        ["created", "updated", "deleted"][self as usize]
-    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,8 +31,8 @@ pub struct Definition {
     /// Names, or `*` alone. `None` when there is a payload function.
     pub columns: Option<Vec<String>>,
     pub exclude: Vec<String>,
-    /// With `exclude`: every column and its place when the watch was defined, to notice renames.
-    pub layout: Vec<(String, usize)>,
+    /// Empty unless some column is kept back.
+    pub shape: Shape,
     pub operations: Vec<Operation>,
     pub changed: Vec<String>,
     pub condition: Option<String>,
@@ -46,8 +43,19 @@ pub struct Definition {
     pub account_column: Option<String>,
 }
 
+impl Definition {
+    pub fn event_type(&self, operation: Operation) -> String {
+        format!("{}.{}", self.event, ["created", "updated", "deleted"][operation as usize])
+    }
+}
+
+#[derive(Clone)]
 pub struct Trigger {
     pub relation: Oid,
+    pub owner: Oid,
+    pub namespace: Oid,
+    /// The schema and the name.
+    pub table_name: (String, String),
     pub name: String,
     pub is_subscriber: bool,
     argument: String,
@@ -63,21 +71,28 @@ impl Trigger {
         as_extension(|| query!("triggers_of_table").latest_rows(&[&relation], Self::read))
     }
 
-    /// Those in `namespace` come first.
-    pub fn named_like(prefix: &str, namespace: Oid) -> Vec<Self> {
-        as_extension(|| query!("triggers_of_group").latest_rows(&[&prefix, &namespace], Self::read))
+    pub fn mentioning(text: &str) -> Vec<Self> {
+        as_extension(|| query!("triggers_of_group").latest_rows(&[&text], Self::read))
+    }
+
+    /// Says so if the trigger does not fire on its table, or on one of the partitions.
+    pub fn why_disabled(&self) -> Option<String> {
+        let table: String = as_extension(|| query!("trigger_disabled").first(&[&self.relation, &self.name]))?;
+        Some(format!("Its trigger on {table} is disabled."))
     }
 
     pub fn definition<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_str(&self.argument).ok()
     }
 
-    /// Runs with the caller's rights.
+    /// Runs with the caller's rights. It replaces a watch of the same name, but no other trigger.
     pub fn create(table: &Table, name: &str, operations: &[Operation], function: &str, definition: &impl Serialize) {
         let operations: Vec<_> = operations.iter().map(|operation| operation.sql()).collect();
         let argument = literal(&serde_json::to_string(definition).expect("plain fields"));
+        let replace =
+            if Self::on_table(table.oid).iter().any(|trigger| trigger.name == name) { "OR REPLACE" } else { "" };
         run(&format!(
-            "CREATE OR REPLACE TRIGGER {} AFTER {} ON {} FOR EACH ROW EXECUTE FUNCTION webhooks_internal.{function}({argument})",
+            "CREATE {replace} TRIGGER {} AFTER {} ON {} FOR EACH ROW EXECUTE FUNCTION webhooks_internal.{function}({argument})",
             identifier(name),
             operations.join(" OR "),
             table.sql_name(),
@@ -86,13 +101,20 @@ impl Trigger {
 
     /// Runs with the caller's rights.
     pub fn remove(&self) {
-        if let Some(table) = Table::read(self.relation, &Default::default()) {
-            run(&format!("DROP TRIGGER IF EXISTS {} ON {}", identifier(&self.name), table.sql_name()));
-        }
+        let (schema, table) = &self.table_name;
+        run(&format!("DROP TRIGGER {} ON {}.{}", identifier(&self.name), identifier(schema), identifier(table)));
     }
 
     fn read(row: &Row) -> Self {
-        Self { relation: row.next(), name: row.next(), is_subscriber: row.next(), argument: row.next() }
+        Self {
+            relation: row.next(),
+            owner: row.next(),
+            namespace: row.next(),
+            table_name: (row.next(), row.next()),
+            name: row.next(),
+            is_subscriber: row.next(),
+            argument: row.next(),
+        }
     }
 }
 

@@ -2,40 +2,45 @@
 //! are netted, and each event is built from the subscriber as it then stands.
 
 mod events;
+pub mod family;
 mod group;
 mod journal;
 pub mod layout;
+mod member;
 mod notes;
 mod snapshot;
 
 pub use journal::{savepoint_rolled_back, transaction_ended};
 pub use notes::note_change;
 
-use super::definition::Trigger;
 use crate::postgres::error::Result;
-use crate::postgres::transaction;
-use group::{Group, GroupKey};
+use crate::postgres::{Oid, catalog, transaction};
+use group::{Group, Origin};
+use journal::Changes;
 
 pub fn before_commit() -> Result<()> {
     // Users' casts run here, and could change watched rows in turn.
-    while let Some(groups) = journal::take() {
-        for (key, changes) in groups {
-            transaction::with_snapshot(|| {
-                Group::cached(&key).map(|group| group.map(|group| events::emit(&group, changes)))
-            })?;
-        }
+    while let Some(pending) = journal::take().filter(|_| catalog::extension().is_some()) {
+        pending.into_iter().try_for_each(|(origin, changes)| emit(&origin, changes))?;
     }
     Ok(())
 }
 
-/// `None` if the trigger is not one of ours.
-pub fn problems(trigger: &Trigger) -> Option<Vec<String>> {
-    Some(Group::load(&GroupKey::of(trigger)?)?.problems)
+/// Turns a table's notes into events now, because its watch is about to be removed.
+pub fn settle(subscribers: Oid) -> Result<()> {
+    journal::settle(subscribers).into_iter().try_for_each(|(origin, changes)| emit(&origin, changes))
 }
 
-/// Every trigger that was made together with this one.
-pub fn siblings(trigger: &Trigger) -> Vec<Trigger> {
-    GroupKey::of(trigger)
-        .map(|key| key.triggers().into_iter().map(|(trigger, _)| trigger).collect())
-        .unwrap_or_default()
+/// `None` if the table has no such watch.
+pub fn problems(subscribers: Oid) -> Result<Option<Vec<String>>> {
+    Ok(Group::load(subscribers, false)?.map(|group| group.problems))
+}
+
+fn emit(origin: &Origin, changes: Changes) -> Result<()> {
+    transaction::with_snapshot(|| {
+        if let Some(group) = Group::locked(origin)? {
+            events::emit(&group, changes);
+        }
+        Ok(())
+    })
 }

@@ -13,6 +13,7 @@ pub struct Table {
     pub row_type: Oid,
     pub is_ordinary: bool,
     pub namespace: Oid,
+    pub has_dropped_columns: bool,
     pub columns: Vec<Column>,
 }
 
@@ -25,11 +26,20 @@ pub struct Column {
     pub is_plain: bool,
     /// The type to compare it with: its base type, widened so that any related key fits.
     pub key_type: String,
-    pub category: String,
     pub equality_schema: String,
     pub key_position: Option<i32>,
     /// The expression of a virtual generated column, whose value no row holds.
     pub computed_from: Option<String>,
+}
+
+impl Column {
+    pub fn is_date(&self) -> bool {
+        matches!(&*self.key_type, "date" | "timestamp with time zone" | "timestamp without time zone")
+    }
+
+    pub fn ignores_case(&self) -> bool {
+        self.key_type.ends_with(".citext")
+    }
 }
 
 impl Table {
@@ -42,7 +52,6 @@ impl Table {
                 index: row.next::<i16>() as usize - 1,
                 is_plain: row.next(),
                 key_type: row.next(),
-                category: row.next(),
                 equality_schema: row.next(),
                 key_position: row.next(),
                 computed_from: row.next(),
@@ -55,6 +64,7 @@ impl Table {
                 row_type: row.next(),
                 is_ordinary: row.next(),
                 namespace: row.next(),
+                has_dropped_columns: row.next::<i16>() as usize > columns.len(),
                 columns: columns.clone(),
             });
             tables.pop()

@@ -9,10 +9,6 @@ pub struct Database {
     pub accepts_connections: bool,
 }
 
-unsafe extern "C-unwind" {
-    fn nextval_internal(sequence: Oid, check_permissions: bool) -> i64;
-}
-
 pub fn current_database() -> Oid {
     // SAFETY: it is set once, when the process connects.
     unsafe { pg_sys::MyDatabaseId }
@@ -29,10 +25,15 @@ pub fn internal_relation(name: &CStr) -> Oid {
     unsafe { pg_sys::get_relname_relid(name.as_ptr(), pg_sys::get_namespace_oid(c"webhooks_internal".as_ptr(), false)) }
 }
 
-pub fn next_value(sequence: &CStr) -> i64 {
-    let sequence = internal_relation(sequence);
-    // SAFETY: it checks that the relation is a sequence.
-    unsafe { super::error::preserving(|| nextval_internal(sequence, false)) }
+/// Sessions take turns at `work`, without waiting for each other's transactions.
+pub fn one_at_a_time<T>(relation: Oid, work: impl FnOnce() -> T) -> T {
+    let mode = pg_sys::ExclusiveLock as pg_sys::LOCKMODE;
+    // SAFETY: we are in a transaction. After an error the abort releases the lock.
+    unsafe { pg_sys::LockDatabaseObject(pg_sys::RelationRelationId, relation, 0, mode) };
+    let result = work();
+    // SAFETY: this is the lock taken above.
+    unsafe { pg_sys::UnlockDatabaseObject(pg_sys::RelationRelationId, relation, 0, mode) };
+    result
 }
 
 /// The schemas that the session's `search_path` resolves to, quoted, without temporary ones.
@@ -45,6 +46,20 @@ pub fn search_path() -> Vec<String> {
         let lasting = schemas.filter(|schema| !pg_sys::isAnyTempNamespace(*schema));
         lasting.map(|schema| identifier(&text::take_c_string(pg_sys::get_namespace_name(schema)))).collect()
     }
+}
+
+/// `None` if it has been dropped.
+pub fn schema_name(namespace: Oid) -> Option<String> {
+    // SAFETY: we are in a transaction, and the result is null or a fresh C string.
+    unsafe {
+        Some(pg_sys::get_namespace_name(namespace)).filter(|name| !name.is_null()).map(|name| text::take_c_string(name))
+    }
+}
+
+/// Keeps the table as it is until the transaction ends, and takes in what has changed before.
+pub fn lock_for_reading(relation: Oid) {
+    // SAFETY: we are in a transaction. The relation need not exist.
+    unsafe { pg_sys::LockRelationOid(relation, pg_sys::AccessShareLock as pg_sys::LOCKMODE) }
 }
 
 pub fn identifier(name: &str) -> String {

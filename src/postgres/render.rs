@@ -2,7 +2,8 @@
 
 use super::datum::{Bytes, FromSql, Text, layout};
 use super::error::preserving;
-use super::text;
+use super::privilege::as_role;
+use super::{guc, text};
 use pgrx::pg_sys::{self, Datum, Oid};
 use std::ffi::c_int;
 use std::marker::PhantomData;
@@ -117,15 +118,33 @@ unsafe fn to_json(type_oid: Oid, datum: Datum) -> Datum {
     }
 }
 
-/// Makes output functions use UTC and the default formats until it is dropped. It swaps the
-/// variables behind the settings, because setting them properly costs more than a whole event.
-pub struct StandardFormats {
+/// Runs work that may reach users' code: as the table's owner, in UTC and with the default formats.
+pub fn as_owner<T>(owner: Oid, search_path: &str, work: impl FnOnce() -> T) -> T {
+    let formats = [
+        (c"TimeZone", "GMT"),
+        (c"DateStyle", "ISO, MDY"),
+        (c"IntervalStyle", "postgres"),
+        (c"extra_float_digits", "1"),
+        (c"bytea_output", "hex"),
+    ];
+    as_role(owner, search_path, || guc::with(&formats, work))
+}
+
+/// The same formats, for work that runs nobody's code and so changes no setting meanwhile.
+pub fn with_standard_formats<T>(work: impl FnOnce() -> T) -> T {
+    let _formats = StandardFormats::begin();
+    work()
+}
+
+/// Swaps the variables behind the settings until it is dropped, because setting them properly
+/// costs more than a whole event.
+struct StandardFormats {
     time_zone: *mut pg_sys::pg_tz,
     numbers: [c_int; 5],
 }
 
 impl StandardFormats {
-    pub fn begin() -> Self {
+    fn begin() -> Self {
         thread_local! {
             // SAFETY: this zone needs no file, and Postgres keeps it for the life of the process.
             static UTC: *mut pg_sys::pg_tz = unsafe { pg_sys::pg_tzset(c"GMT".as_ptr()) };

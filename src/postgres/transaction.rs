@@ -9,6 +9,9 @@ use std::sync::OnceLock;
 /// Rises with each savepoint of a transaction.
 pub type SavepointId = pg_sys::SubTransactionId;
 
+/// Differs for each message from the client.
+pub type StatementId = pg_sys::TimestampTz;
+
 pub struct Listener {
     /// Runs after deferred triggers, also before `PREPARE TRANSACTION`. It may still write.
     pub before_commit: fn() -> Result<()>,
@@ -87,6 +90,11 @@ pub fn with_scratch_memory<T>(work: impl FnOnce() -> T) -> T {
 pub fn current_savepoint() -> SavepointId {
     // SAFETY: it only reads the transaction's state.
     unsafe { pg_sys::GetCurrentSubTransactionId() }
+}
+
+pub fn current_statement() -> StatementId {
+    // SAFETY: it only reads a global.
+    unsafe { pg_sys::GetCurrentStatementStartTimestamp() }
 }
 
 pub fn listen(listener: Listener) {

@@ -1,6 +1,6 @@
 //! What a row trigger is told.
 
-use super::datum::ToSql;
+use super::datum::{ToSql, split};
 use super::error::{Error, Result, boundary, code};
 use super::spi::Row;
 use pgrx::pg_sys::{self, Datum, Oid};
@@ -11,30 +11,49 @@ pub struct Firing {
     pub relation: Oid,
     pub old: Option<Row>,
     pub new: Option<Row>,
-    old_tuple: pg_sys::HeapTuple,
-    new_tuple: pg_sys::HeapTuple,
-    table: pg_sys::Relation,
 }
 
-/// A row as a value of its table's type.
-pub struct Record<'a>(&'a Firing, pg_sys::HeapTuple);
+/// How the rows of a table or partition become values of the watched table's type.
+pub struct Projection {
+    pub row_type: Oid,
+    /// Each column's place in that type, and in the rows.
+    pub places: Vec<(usize, usize)>,
+}
+
+/// A row as a value of the watched table's type, or a null.
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub projection: &'a Projection,
+    pub row: Option<&'a Row>,
+}
 
 impl Firing {
     /// `OLD` and `NEW`.
-    pub fn records(&self) -> [Record<'_>; 2] {
-        [Record(self, self.old_tuple), Record(self, self.new_tuple)]
+    pub fn records<'a>(&'a self, projection: &'a Projection) -> [Record<'a>; 2] {
+        [&self.old, &self.new].map(|row| Record { projection, row: row.as_ref() })
     }
 }
 
 impl ToSql for Record<'_> {
     fn type_oid(&self) -> Oid {
-        // SAFETY: the table is open while the trigger runs.
-        unsafe { (*(*self.0.table).rd_rel).reltype }
+        self.projection.row_type
     }
 
     fn to_datum(&self) -> Option<Datum> {
-        // SAFETY: the tuple is the table's, and both live while the trigger runs.
-        (!self.1.is_null()).then(|| unsafe { pg_sys::heap_copy_tuple_as_datum(self.1, (*self.0.table).rd_att) })
+        let row = self.row?;
+        // SAFETY: there is an entry for each attribute, and each value's type is checked.
+        unsafe {
+            let descriptor = pg_sys::lookup_rowtype_tupdesc_copy(self.projection.row_type, -1);
+            let count = (*descriptor).natts as usize;
+            let (mut values, mut nulls) = (vec![Datum::null(); count], vec![true; count]);
+            for &(to, from) in &self.projection.places {
+                let value = row.value(from);
+                assert_eq!(value.type_oid, pg_sys::SPI_gettypeid(descriptor, to as i32 + 1));
+                (values[to], nulls[to]) = split(value.datum);
+            }
+            let tuple = pg_sys::heap_form_tuple(descriptor, values.as_mut_ptr(), nulls.as_mut_ptr());
+            Some(pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data))
+        }
     }
 }
 
@@ -67,15 +86,7 @@ pub unsafe fn fire(call: pg_sys::FunctionCallInfo, body: fn(&Firing) -> Result<(
                     row
                 })
             });
-            Firing {
-                trigger: (*data.tg_trigger).tgoid,
-                relation: (*table).rd_id,
-                old,
-                new,
-                old_tuple,
-                new_tuple,
-                table,
-            }
+            Firing { trigger: (*data.tg_trigger).tgoid, relation: (*table).rd_id, old, new }
         };
         body(&firing).map(|()| Datum::null())
     })

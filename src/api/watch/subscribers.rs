@@ -1,10 +1,11 @@
 //! `webhooks.watch_subscribers()`.
 
-use super::{find_column, owned_table, remove};
+use super::{find_column, owned_table};
 use crate::api::checks::parse_account;
 use crate::capture::definition::Trigger;
-use crate::capture::subscribers::layout::{Definition, Role, at, mapping_key, trigger_prefix};
-use crate::capture::subscribers::problems;
+use crate::capture::shape::Shape;
+use crate::capture::subscribers::layout::{Definition, Role, at, mapping_key};
+use crate::capture::subscribers::{family, problems};
 use crate::capture::table::{Column, Table};
 use crate::delivery::invalid::quoted;
 use crate::postgres::Oid;
@@ -24,30 +25,28 @@ sql_functions! {
         check_pairs(&relations)?;
         let given = Role::ALL.into_iter().zip(relations).filter_map(|(role, relation)| Some((role, relation?)));
         let tables = given.map(|(role, relation)| Ok((role, owned_table(relation, role.name())?))).collect::<Result<Vec<_>>>()?;
-        let mut definition = Definition {
-            group: format!("{:08x}", rand::random::<u32>()),
-            role: Role::Subscribers,
-            mapping: map_columns(&tables, columns)?,
-            unsubscribed_status: unsubscribed_status.trim().to_owned(),
-            account: parse_account(&account)?.to_owned(),
-        };
-        own_trigger(subscribers).iter().try_for_each(remove)?;
+        let (group, mapping, account) = (format!("{:08x}", rand::random::<u32>()), map_columns(&tables, columns)?, parse_account(&account)?);
+        let (_, head) = &tables[0];
+        // Notes that wait for the commit stay, and become events of the new watch.
+        family::of(subscribers).iter().for_each(|relative| relative.trigger.remove());
         for (role, table) in &tables {
-            definition.role = *role;
-            Trigger::create(table, &(trigger_prefix(&definition.group) + role.name()), role.operations(), "capture_subscriber", &definition);
+            let definition = Definition {
+                group: group.clone(),
+                subscribers: (head.schema.clone(), head.name.clone()),
+                subscribers_oid: subscribers.to_u32(),
+                role: *role,
+                shape: Shape::of(table),
+                mapping: mapping.clone(),
+                unsubscribed_status: unsubscribed_status.trim().to_owned(),
+                account: account.to_owned(),
+            };
+            Trigger::create(table, &format!("webhooks_{group}_{}", role.name()), role.operations(), "capture_subscriber", &definition);
         }
-        match own_trigger(subscribers).and_then(|trigger| problems(&trigger)?.pop()) {
-            Some(problem) => Err(Error::new(code::INVALID_PARAMETER, "the tables do not fit together").detail(problem).parameter("columns")),
+        match problems(subscribers)?.and_then(|mut problems| problems.pop()) {
+            Some(problem) => Err(Error::new(code::INVALID_PARAMETER, "the tables cannot be watched").detail(problem).parameter("columns")),
             None => Ok(()),
         }
     }
-}
-
-fn own_trigger(subscribers: Oid) -> Option<Trigger> {
-    let is_own = |trigger: &Trigger| {
-        trigger.definition::<Definition>().is_some_and(|definition| definition.role == Role::Subscribers)
-    };
-    Trigger::on_table(subscribers).into_iter().find(is_own)
 }
 
 fn check_pairs(relations: &[Option<Oid>]) -> Result<()> {
@@ -104,8 +103,9 @@ fn broken_rule(role: Role, position: usize, column: &Column) -> Option<&'static 
         (Role::Subscribers, at::FIELDS, _) => Some("must be jsonb to hold the fields"),
         (Role::Subscribers, at::TAGS, "text[]" | "character varying[]") => None,
         (Role::Subscribers, at::TAGS, _) => Some("must be text[] to hold the tags"),
-        (_, at::KEY, "json" | "xml" | "point") => Some("cannot be compared, so it cannot be an id"),
-        (_, at::KEY, _) if column.category == "A" => Some("is an array, so it cannot be an id"),
+        (_, _, array) if position < role.id_count() && array.ends_with("[]") => {
+            Some("is an array, so it cannot be an id")
+        }
         _ => None,
     }
 }

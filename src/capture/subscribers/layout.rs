@@ -1,6 +1,7 @@
 //! The tables that subscriber events come from, and how a watch of them is stored.
 
 use crate::capture::definition::Operation;
+use crate::capture::shape::Shape;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -69,6 +70,11 @@ impl Role {
         ROLES[self as usize].1
     }
 
+    /// How many of its first columns are ids.
+    pub fn id_count(self) -> usize {
+        if Self::LINKS.iter().any(|(link, _)| *link == self) { 2 } else { 1 }
+    }
+
     /// A table of names has a trigger for two reasons: to keep a deleted name until commit, and
     /// to be found again after it is renamed.
     pub fn operations(self) -> &'static [Operation] {
@@ -80,11 +86,15 @@ impl Role {
     }
 }
 
-/// The argument of each trigger of a watch. They differ only in `role`.
+/// The argument of each trigger of a watch. They differ only in what they say of their own table.
 #[derive(Serialize, Deserialize)]
 pub struct Definition {
     pub group: String,
+    /// The schema, the name and the OID that the subscribers' table had.
+    pub subscribers: (String, String),
+    pub subscribers_oid: u32,
     pub role: Role,
+    pub shape: Shape,
     /// The user's name for each column that exists, under names such as `subscribers.email`.
     pub mapping: BTreeMap<String, String>,
     pub unsubscribed_status: String,
@@ -99,8 +109,4 @@ impl Definition {
 
 pub fn mapping_key(role: Role, at: usize) -> String {
     format!("{}.{}", role.name(), role.columns()[at])
-}
-
-pub fn trigger_prefix(group: &str) -> String {
-    format!("webhooks_{group}_")
 }

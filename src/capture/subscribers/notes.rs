@@ -1,8 +1,9 @@
 //! The triggers of a subscriber watch: a changed row becomes notes in the journal.
 
-use super::group::{Group, GroupKey};
+use super::family::Relative;
+use super::group::Group;
 use super::journal::{self, Fact, Note};
-use super::layout::{Definition, Role, at};
+use super::layout::{Role, at};
 use super::snapshot::{Named, own_tags};
 use crate::capture::definition::Trigger;
 use crate::capture::table::Table;
@@ -10,8 +11,8 @@ use crate::capture::{Cache, Cached, max_stored_bytes};
 use crate::postgres::Oid;
 use crate::postgres::error::Result;
 use crate::postgres::invalidation::Freshness;
-use crate::postgres::privilege::{SAFE_PATH, as_role};
-use crate::postgres::render::{StandardFormats, Value};
+use crate::postgres::privilege::SAFE_PATH;
+use crate::postgres::render::{Value, as_owner, with_standard_formats};
 use crate::postgres::spi::Row;
 use crate::postgres::trigger::Firing;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -40,25 +41,25 @@ pub fn note_change(firing: &Firing) -> Result<()> {
     let Some(source) = SOURCES.with(|sources| sources.get(firing.trigger, || Source::load(firing)))? else {
         return Ok(());
     };
-    let notes = || {
-        let _formats = StandardFormats::begin();
-        source.notes(firing)
+    let notes = match source.owner {
+        Some(owner) => as_owner(owner, SAFE_PATH, || source.notes(firing)),
+        None => with_standard_formats(|| source.notes(firing)),
     };
-    let notes = source.owner.map_or_else(notes, |owner| as_role(owner, SAFE_PATH, notes));
-    journal::add(&source.group.key, notes);
+    journal::add(&source.group.origin, notes);
     Ok(())
 }
 
 impl Source {
     fn load(firing: &Firing) -> Result<Option<Self>> {
-        let found = Trigger::find(firing.trigger)
-            .and_then(|trigger| Some((GroupKey::of(&trigger)?, trigger.definition::<Definition>()?.role, trigger)));
-        let Some((key, role, trigger)) = found else { return Ok(None) };
-        let Some(group) = Group::cached(&key)? else { return Ok(None) };
+        let Some(own) = Trigger::find(firing.trigger).and_then(Relative::new) else { return Ok(None) };
         let freshness = Freshness::default();
-        let Some(partition) = Table::read(firing.relation, &freshness) else { return Ok(None) };
-        // A trigger that only imitates one of the watch's must not make it read other tables.
-        let member = group.member(role).filter(|member| member.table.oid == trigger.relation);
+        let partition = Table::read(firing.relation, &freshness);
+        let Some((group, partition)) = own.subscribers().map_or(Ok(None), Group::cached)?.zip(partition) else {
+            return Ok(None);
+        };
+        // A trigger that only imitates one of the watch's notes nothing.
+        let role = own.definition.role;
+        let member = group.member(role).filter(|member| member.table.oid == own.trigger.relation);
         let columns = member.map_or(&[][..], |member| &member.columns);
         let indexes = columns.iter().map(|column| Some(partition.column(&column.as_ref()?.name)?.index)).collect();
         let owner =
@@ -74,7 +75,7 @@ impl Source {
         }
         let mut notes = Vec::new();
         for (row, weight) in [(&firing.old, -1), (&firing.new, 1)] {
-            let Some((row, key)) = row.as_ref().and_then(|row| Some((row, self.text(row, at::KEY)?))) else { continue };
+            let Some((row, key)) = row.as_ref().and_then(|row| Some((row, self.id(row, at::KEY)?))) else { continue };
             if let Role::Fields | Role::Tags | Role::Forms = self.role {
                 let named = Named::new(self.value(row, at::KEY), self.value(row, at::NAME));
                 notes.push(Note::Deleted(self.role, (key, named).into()));
@@ -91,7 +92,7 @@ impl Source {
     }
 
     fn facts(&self, row: &Row) -> Vec<Fact> {
-        let target = || self.text(row, at::TARGET).map(Box::from);
+        let target = || self.id(row, at::TARGET).map(Box::from);
         match self.role {
             Role::SubscriberFields => vec![Fact::Detail(self.hash(row, &[at::TARGET, at::VALUE]))],
             Role::SubscriberTags => target().map(Fact::Tag).into_iter().collect(),
@@ -104,7 +105,7 @@ impl Source {
                 }
                 facts.extend(
                     self.value(row, at::TAGS)
-                        .map(own_tags)
+                        .and_then(own_tags)
                         .unwrap_or_default()
                         .into_iter()
                         .map(|tag| Fact::OwnTag(tag.into())),
@@ -129,8 +130,8 @@ impl Source {
         hasher.finish()
     }
 
-    fn text(&self, row: &Row, at: usize) -> Option<String> {
-        self.value(row, at)?.text()
+    fn id(&self, row: &Row, at: usize) -> Option<String> {
+        self.group.member(self.role)?.id(at, self.value(row, at)?)
     }
 
     fn value<'a>(&self, row: &'a Row, at: usize) -> Option<Value<'a>> {

@@ -1,7 +1,6 @@
 //! Subscribers as they stand, read in batches and turned into JSON.
 
 use super::group::Group;
-use super::journal::Changes;
 use super::layout::{Role, at};
 use crate::capture::{max_stored_bytes, write_json};
 use crate::postgres::render::Value;
@@ -9,7 +8,7 @@ use crate::postgres::spi::Row;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// JSON text. `None` stands for a value too large to send.
-type Json = Option<Vec<u8>>;
+pub type Json = Option<Vec<u8>>;
 
 /// A tag, a form or a field.
 #[derive(Clone)]
@@ -23,14 +22,23 @@ pub struct Subscriber {
     pub id: Json,
     /// The whole `subscriber` object.
     pub json: Json,
+    linked_tags: Vec<String>,
 }
 
 /// A subscriber's row, with its lists still open.
+#[derive(Default)]
 struct Draft {
     account: Option<String>,
     details: [Json; 5],
     fields: Vec<Json>,
     tags: Vec<Json>,
+    linked_tags: Vec<String>,
+}
+
+impl Subscriber {
+    pub fn links_to(&self, tag: &str) -> i32 {
+        self.linked_tags.iter().filter(|linked| *linked == tag).count() as i32
+    }
 }
 
 impl Named {
@@ -47,6 +55,20 @@ impl Named {
         Self { id: Some(json.clone()), name: Some(json) }
     }
 
+    /// Stands for a row of a table that cannot be read, whose id is all that is known.
+    pub fn unread(group: &Group, role: Role, id: &str) -> Option<Self> {
+        let is_number =
+            group.member(role).filter(|member| !member.is_readable())?.id_columns().next()?.key_type == "bigint";
+        Some(Self {
+            id: if is_number && id.parse::<i64>().is_ok() { Some(id.into()) } else { Self::after_itself(id).id },
+            name: None,
+        })
+    }
+
+    pub fn key_json(&self) -> Json {
+        object(&[("id", &self.id)])
+    }
+
     pub fn json(&self) -> Json {
         object(&[("id", &self.id), ("name", &self.name)])
     }
@@ -56,36 +78,48 @@ impl Named {
     }
 }
 
-pub fn subscribers(group: &Group, ids: &Vec<&str>) -> HashMap<String, Subscriber> {
-    let drafts = group.look_up(Role::Subscribers, ids, |row| Some((row.value(at::KEY).text()?, Draft::read(row))));
-    let mut drafts: HashMap<_, _> = drafts.into_iter().flatten().collect();
-    for (subscriber, field, value) in
-        links(group, Role::SubscriberFields, Role::Fields, ids, |row| row.value(at::VALUE).json(max_stored_bytes()))
-    {
-        drafts.entry(subscriber).and_modify(|draft| draft.fields.push(field.field_json(&value)));
+pub fn subscribers(group: &Group, ids: &[&str]) -> HashMap<String, Subscriber> {
+    let mut drafts: HashMap<_, _> = group.look_up(Role::Subscribers, ids, Draft::read).into_iter().collect();
+    for (id, unread) in ids.iter().filter_map(|id| Some((*id, Named::unread(group, Role::Subscribers, id)?))) {
+        drafts.entry(id.into()).or_default().details[at::KEY] = unread.id;
     }
-    for (subscriber, tag, ()) in links(group, Role::SubscriberTags, Role::Tags, ids, |_| ()) {
-        drafts.entry(subscriber).and_modify(|draft| draft.tags.push(tag.json()));
-    }
+    let value = |row: &Row| row.value(at::VALUE).json(max_stored_bytes());
+    visit_links(group, (Role::SubscriberFields, Role::Fields), &mut drafts, value, |draft, _, field, value| {
+        draft.fields.push(field.field_json(&value));
+    });
+    visit_links(
+        group,
+        (Role::SubscriberTags, Role::Tags),
+        &mut drafts,
+        |_| (),
+        |draft, id, tag, ()| {
+            if draft.linked_tags.last() != Some(&id) {
+                draft.tags.push(tag.json());
+            }
+            draft.linked_tags.push(id);
+        },
+    );
     drafts.into_iter().map(|(id, draft)| (id, draft.finish())).collect()
 }
 
 pub fn names<'a>(group: &Group, role: Role, ids: impl Iterator<Item = &'a str>) -> HashMap<String, Named> {
     let ids = Vec::from_iter(BTreeSet::from_iter(ids));
-    let read =
-        |row: &Row| Some((row.value(at::KEY).text()?, Named::new(Some(row.value(at::KEY)), Some(row.value(at::NAME)))));
-    group.look_up(role, &ids, read).into_iter().flatten().collect()
+    let read = |row: &Row| Named::new(Some(row.value(at::KEY)), Some(row.value(at::NAME)));
+    group.look_up(role, &ids, read).into_iter().collect()
 }
 
-/// A deleted tag or form is known by the name that it had.
-pub fn name<'a>(existing: &'a HashMap<String, Named>, changes: &'a Changes, role: Role, id: &str) -> Option<&'a Named> {
-    existing.get(id).or_else(|| changes.deleted.get(&role)?.get(id))
-}
-
-pub fn own_tags(array: Value) -> BTreeSet<String> {
-    let tags: Option<Vec<Option<String>>> =
-        array.json(max_stored_bytes()).and_then(|json| serde_json::from_slice(&json).ok());
-    tags.into_iter().flatten().flatten().collect()
+/// The strings in an array of any shape. `None` if it is too large to send.
+pub fn own_tags(array: Value) -> Option<BTreeSet<String>> {
+    let mut unread = Vec::from_iter(serde_json::from_slice(&array.json(max_stored_bytes())?).ok());
+    let mut tags = BTreeSet::new();
+    while let Some(json) = unread.pop() {
+        match json {
+            serde_json::Value::Array(elements) => unread.extend(elements),
+            serde_json::Value::String(tag) => drop(tags.insert(tag)),
+            _ => {}
+        }
+    }
+    Some(tags)
 }
 
 pub fn object(members: &[(&str, &Json)]) -> Json {
@@ -104,22 +138,22 @@ fn list(elements: Vec<Json>) -> Json {
     Some([&b"["[..], &elements.into_iter().collect::<Option<Vec<_>>>()?.join(&b','), b"]"].concat())
 }
 
-/// Each link whose target exists, in the order of the targets' ids, numbers as numbers.
-fn links<T>(
+/// Visits each link whose target exists, in the order of the targets' ids, numbers as numbers.
+fn visit_links<T>(
     group: &Group,
-    link: Role,
-    target: Role,
-    ids: &Vec<&str>,
+    (link, target): (Role, Role),
+    drafts: &mut HashMap<String, Draft>,
     read: impl Fn(&Row) -> T,
-) -> Vec<(String, Named, T)> {
-    let rows =
-        group.look_up(link, ids, |row| Some((row.value(at::KEY).text()?, row.value(at::TARGET).text()?, read(row))));
-    let mut rows: Vec<_> = rows.into_iter().flatten().collect();
+    visit: impl Fn(&mut Draft, String, &Named, T),
+) {
+    let mut rows = group.links(link, at::KEY, &drafts.keys().map(String::as_str).collect::<Vec<_>>(), read);
     rows.sort_by_cached_key(|(_, target, _)| (target.parse::<i64>().ok(), target.clone()));
     let names = names(group, target, rows.iter().map(|(_, target, _)| target.as_str()));
-    rows.into_iter()
-        .filter_map(|(subscriber, target, rest)| Some((subscriber, names.get(&target)?.clone(), rest)))
-        .collect()
+    for (subscriber, target, rest) in rows {
+        if let Some((draft, named)) = drafts.get_mut(&subscriber).zip(names.get(&target)) {
+            visit(draft, target, named, rest);
+        }
+    }
 }
 
 impl Draft {
@@ -140,7 +174,9 @@ impl Draft {
             account: row.value(at::ACCOUNT).text(),
             details: [at::KEY, at::EMAIL, at::FIRST_NAME, at::STATUS, at::REGISTERED_AT].map(json),
             fields,
-            tags: own_tags(row.value(at::TAGS)).iter().map(|tag| Named::after_itself(tag).json()).collect(),
+            tags: own_tags(row.value(at::TAGS))
+                .map_or(vec![None], |tags| tags.iter().map(|tag| Named::after_itself(tag).json()).collect()),
+            linked_tags: Vec::new(),
         }
     }
 
@@ -155,6 +191,6 @@ impl Draft {
             ("fields", &list(self.fields)),
             ("tags", &list(self.tags)),
         ]);
-        Subscriber { account: self.account, id, json }
+        Subscriber { account: self.account, id, json, linked_tags: self.linked_tags }
     }
 }

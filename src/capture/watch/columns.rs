@@ -1,0 +1,62 @@
+//! Which of a table's present columns a watch uses.
+
+use crate::capture::definition::Definition;
+use crate::capture::shape::missing_column;
+use crate::capture::table::{Column, Table};
+
+pub struct Columns<'a> {
+    pub sent: Vec<&'a Column>,
+    pub key: Vec<&'a Column>,
+    /// The part of the key that may be sent.
+    pub shown_key: Vec<&'a Column>,
+    /// An update emits only if one of these changes.
+    pub decisive: Vec<&'a Column>,
+    pub account: Option<&'a Column>,
+    pub problems: Vec<String>,
+}
+
+impl<'a> Columns<'a> {
+    pub fn find(table: &'a Table, definition: &Definition) -> Self {
+        let mut problems = Vec::new();
+        let sent = sent(table, definition, &mut problems);
+        let changed = named(table, &definition.changed, &mut problems);
+        let account = named(table, definition.account_column.as_slice(), &mut problems).pop();
+        let key = table.primary_key();
+        let excluded = definition.shape.suspects(table, |name| definition.exclude.contains(name));
+        let shown_key = key.iter().copied().filter(|column| !excluded.contains(&column.index)).collect();
+        let decisive = if !changed.is_empty() && changed.len() == definition.changed.len() {
+            changed
+        } else if definition.payload.is_some() || !problems.is_empty() {
+            // When in doubt whether an update matters, it is sent.
+            table.columns.iter().filter(|column| column.computed_from.is_none()).collect()
+        } else {
+            sent.clone()
+        };
+        Self { sent, key, shown_key, decisive, account, problems }
+    }
+}
+
+/// A column that the list leaves out is as private as an excluded one.
+fn sent<'a>(table: &'a Table, definition: &Definition, problems: &mut Vec<String>) -> Vec<&'a Column> {
+    let Some(listed) = &definition.columns else { return Vec::new() };
+    let is_all = listed == &["*"];
+    let mut columns = if is_all { table.columns.iter().collect() } else { named(table, listed, problems) };
+    columns.retain(|column| !definition.exclude.contains(&column.name));
+    named(table, &definition.exclude, problems);
+    let is_private = |name: &String| definition.exclude.contains(name) || !(is_all || listed.contains(name));
+    let suspects = definition.shape.suspects(table, is_private);
+    for Column { name, .. } in columns.extract_if(.., |column| suspects.contains(&column.index)) {
+        problems.push(format!("Column \"{name}\" is not sent, because it may be an excluded column under a new name."));
+    }
+    columns
+}
+
+/// Finds the named columns, and notes each that is gone.
+fn named<'a>(table: &'a Table, names: &[String], problems: &mut Vec<String>) -> Vec<&'a Column> {
+    for problem in names.iter().filter(|name| table.column(name).is_none()).map(|name| missing_column(name)) {
+        if !problems.contains(&problem) {
+            problems.push(problem);
+        }
+    }
+    names.iter().filter_map(|name| table.column(name)).collect()
+}
