@@ -25,6 +25,7 @@ pub mod receiver;
 pub mod sandbox;
 pub mod signature;
 pub mod wait;
+mod watched;
 pub mod worker;
 
 pub use certificates::Certificate;
