@@ -16,7 +16,7 @@ pub mod profile;
 pub mod reachability;
 pub mod scheduler;
 pub mod sealing;
-pub mod senders;
+pub mod sender;
 pub mod signature;
 pub mod transport;
 

@@ -9,6 +9,7 @@ mod postgres;
 mod api;
 mod capture;
 mod delivery;
+mod fibers;
 mod key;
 mod outbox;
 mod settings;

@@ -13,7 +13,7 @@ mod session;
 mod tally;
 pub mod targets;
 
-use crate::delivery::senders::Senders;
+use crate::delivery::sender::Sender;
 use crate::postgres::datum::Time;
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::{background, catalog, process};
@@ -60,7 +60,7 @@ fn run_worker(ticket: u64) -> Result<()> {
 struct Worker {
     seat: Seat,
     session: Session,
-    senders: Senders<Job>,
+    sender: Sender<Job>,
     backlog: Backlog,
     reader: Reader,
     recorder: Recorder,
@@ -78,13 +78,13 @@ struct Worker {
 impl Worker {
     fn new(seat: Seat, session: Session) -> Result<Self> {
         process::raise_descriptor_limit();
-        let senders = process::with_signals_blocked(|| Senders::start(seat.changes(), process::waker()))
+        let sender = process::with_signals_blocked(|| Sender::start(seat.changes(), process::waker()))
             .map_err(|error| Error::new(code::INSUFFICIENT_RESOURCES, format!("could not start a thread: {error}")))?;
         let now = Instant::now();
         Ok(Self {
             seat,
             session,
-            senders,
+            sender,
             backlog: Backlog::default(),
             reader: Reader::default(),
             recorder: Recorder::new(now),
@@ -133,15 +133,15 @@ impl Worker {
             self.wakes.spend((WAKE_SPACING * news.commits).min(POLL * 2), self.last_busy);
         }
         for (endpoint, floor) in news.floors {
-            self.backlog.note(endpoint, floor, &self.senders);
+            self.backlog.note(endpoint, floor, &self.sender);
         }
-        self.senders.acknowledge(news.changes);
-        self.backlog.feed(self.senders.take_hungry());
+        self.sender.acknowledge(news.changes);
+        self.backlog.feed(self.sender.take_hungry());
     }
 
     fn forget_everything(&mut self) {
         self.reader.targets.forget_profiles();
-        self.backlog.reset_all(&self.senders);
+        self.backlog.reset_all(&self.sender);
         self.seat.unpark_all();
         (self.owed, self.sweep_not_before) = (Scope::Overflow, Instant::now());
     }
@@ -175,7 +175,7 @@ impl Worker {
     }
 
     fn in_flight(&self) -> usize {
-        self.senders.schedule(|scheduler| scheduler.in_flight())
+        self.sender.schedule(|scheduler| scheduler.in_flight())
     }
 
     fn tidy(&mut self, now: Instant, is_turn_over: bool) {
@@ -183,7 +183,7 @@ impl Worker {
         self.session.forget_trouble_older_than(session::RECOVERY);
         // Requests, their lookups and idle connections each get a third of the spare descriptors.
         let limit = (settings::MAX_CONCURRENCY.get() as usize).min(process::make_room_for_sockets() / 3).max(1);
-        self.senders.schedule(|scheduler| {
+        self.sender.schedule(|scheduler| {
             scheduler.capacity = limit;
             scheduler.wind_down(is_turn_over, Instant::now());
         });
@@ -194,7 +194,7 @@ impl Worker {
         if now - self.last_sweep > SWEEP_INTERVAL {
             self.owed = self.owed.max(Scope::Overflow);
             self.backlog.forget_idle();
-            self.senders.schedule(|scheduler| scheduler.forget_idle(now));
+            self.sender.schedule(|scheduler| scheduler.forget_idle(now));
         }
     }
 
@@ -225,7 +225,7 @@ impl Worker {
             return self.forget_everything();
         };
         self.seat.park(&batch.parked);
-        self.backlog.hand_over(batch.jobs, &self.senders);
+        self.backlog.hand_over(batch.jobs, &self.sender);
         self.recorder.add(batch.ended);
     }
 
@@ -236,12 +236,12 @@ impl Worker {
     }
 
     fn next_record(&self) -> Option<Instant> {
-        let (uncollected, are_awaited) = self.senders.finished();
+        let (uncollected, are_awaited) = self.sender.finished();
         self.recorder.next_write(uncollected, are_awaited)
     }
 
     fn record_now(&mut self) {
-        self.recorder.add(self.senders.take_finished());
+        self.recorder.add(self.sender.take_finished());
         for (receipt, next_due) in self.recorder.write(&mut self.session) {
             self.backlog.release(&receipt, next_due);
         }
@@ -254,7 +254,7 @@ impl Worker {
         if self.seat.prepare_to_wait(will_poll) && !will_poll {
             return Duration::ZERO;
         }
-        self.backlog.feed(self.senders.take_hungry());
+        self.backlog.feed(self.sender.take_hungry());
         let now = Instant::now();
         let sweep = (self.owed != Scope::Listed).then_some(self.sweep_not_before);
         let timed =
@@ -265,7 +265,7 @@ impl Worker {
 
     fn leave(mut self) -> Option<Duration> {
         let was_busy = !self.is_idle();
-        self.senders.schedule(|scheduler| scheduler.capacity = 0);
+        self.sender.schedule(|scheduler| scheduler.capacity = 0);
         let since = Instant::now();
         while self.in_flight() > 0 && since.elapsed() < GRACE {
             self.record_now();

@@ -1,4 +1,4 @@
-//! Decides which delivery starts next. It is pure: the caller brings the clock and the threads.
+//! Decides which delivery starts next. It is pure: the caller brings the clock.
 
 mod endpoint;
 mod recent;
@@ -50,13 +50,13 @@ pub struct Ticket {
 }
 
 impl<J> Scheduler<J> {
-    pub fn new(capacity: usize, cores: usize, now: Instant) -> Self {
+    pub fn new(capacity: usize, now: Instant) -> Self {
         Self {
             endpoints: FxHashMap::default(),
             lines: Default::default(),
             ordinary_goes_first: false,
             rate_limited: BinaryHeap::new(),
-            recent: RecentStarts::new(cores, now),
+            recent: RecentStarts::new(now),
             in_flight: 0,
             winding_down: None,
             capacity,

@@ -51,7 +51,7 @@ pub fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Runs network work on a thread, so that a cancel or a statement timeout ends the wait at once.
+/// Runs network work on a fiber of another thread, so that a cancel or a statement timeout ends the wait at once.
 /// The abandoned thread ends by itself at the work's own deadline.
 pub fn interruptibly<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let failed = |why: &dyn std::fmt::Display| {
@@ -60,14 +60,14 @@ pub fn interruptibly<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
     let (sender, receiver) = mpsc::channel();
     let wake = waker();
     let thread = move || {
-        if sender.send(work()).is_ok() {
+        if sender.send(crate::fibers::run_one(work)).is_ok() {
             wake();
         }
     };
     with_signals_blocked(|| std::thread::Builder::new().spawn(thread)).map_err(|error| failed(&error))?;
     loop {
         match receiver.try_recv() {
-            Ok(result) => return Ok(result),
+            Ok(result) => return result.map_err(|error| failed(&error)),
             Err(mpsc::TryRecvError::Empty) => wait(Duration::from_secs(1)),
             Err(error) => return Err(failed(&error)),
         }

@@ -7,7 +7,7 @@ use super::targets::Prepared;
 use crate::delivery::budget::{Budget, Share};
 use crate::delivery::id::Id;
 use crate::delivery::scheduler::{EndpointKey, Limits};
-use crate::delivery::senders::Senders;
+use crate::delivery::sender::Sender;
 use crate::postgres::datum::Time;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeSet, VecDeque};
@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 const MIN_DEPTH: usize = 8;
 const MAX_DEPTH: usize = 4096;
-/// One read aims to keep an endpoint's senders busy for this long.
+/// One read aims to keep an endpoint's sender busy for this long.
 const READ_LASTS: Duration = Duration::from_millis(50);
 const ROWS_PER_READ: usize = 4096;
 const WAIT_FOR_MEMORY: Duration = Duration::from_millis(10);
@@ -77,9 +77,9 @@ impl Backlog {
         })
     }
 
-    pub fn note(&mut self, endpoint: EndpointKey, floor: Time, senders: &Senders<Job>) {
+    pub fn note(&mut self, endpoint: EndpointKey, floor: Time, sender: &Sender<Job>) {
         if floor == Time::DAWN {
-            self.reset(endpoint, senders);
+            self.reset(endpoint, sender);
         }
         self.lower(endpoint, floor);
     }
@@ -91,15 +91,15 @@ impl Backlog {
     }
 
     /// A sweep must follow, to find the rows again.
-    pub fn reset_all(&mut self, senders: &Senders<Job>) {
+    pub fn reset_all(&mut self, sender: &Sender<Job>) {
         for endpoint in self.cursors.keys().copied().collect::<Vec<_>>() {
-            self.reset(endpoint, senders);
+            self.reset(endpoint, sender);
         }
     }
 
     /// Drops the jobs that have not started, since they may have the wrong secret or be cancelled.
-    fn reset(&mut self, endpoint: EndpointKey, senders: &Senders<Job>) {
-        for job in senders.schedule(|scheduler| scheduler.withdraw(endpoint)) {
+    fn reset(&mut self, endpoint: EndpointKey, sender: &Sender<Job>) {
+        for job in sender.schedule(|scheduler| scheduler.withdraw(endpoint)) {
             self.put_back(&job.queued);
         }
         let cursor = self.cursor(endpoint);
@@ -212,11 +212,11 @@ impl Backlog {
         }
     }
 
-    pub fn hand_over(&mut self, jobs: Vec<(EndpointKey, Limits, Vec<Job>)>, senders: &Senders<Job>) {
+    pub fn hand_over(&mut self, jobs: Vec<(EndpointKey, Limits, Vec<Job>)>, sender: &Sender<Job>) {
         self.unconfirmed.clear();
         let now = Instant::now();
         let endpoints: Vec<_> = jobs.iter().map(|(endpoint, ..)| *endpoint).collect();
-        senders.schedule(|scheduler| {
+        sender.schedule(|scheduler| {
             for (endpoint, limits, jobs) in jobs.into_iter().filter(|(.., jobs)| !jobs.is_empty()) {
                 let cursor = self.cursor(endpoint);
                 cursor.hungry = scheduler.add(endpoint, limits, jobs, cursor.depth / 2, now);

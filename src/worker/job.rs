@@ -6,7 +6,7 @@ use crate::delivery::envelope::Body;
 use crate::delivery::id::Id;
 use crate::delivery::profile::Profile;
 use crate::delivery::scheduler::EndpointKey;
-use crate::delivery::senders;
+use crate::delivery::sender;
 use crate::delivery::signature::Message;
 use crate::postgres::datum::Time;
 use crate::postgres::spi::Row;
@@ -63,7 +63,7 @@ impl Queued {
     }
 }
 
-impl senders::Job for Job {
+impl sender::Job for Job {
     type Receipt = Receipt;
 
     fn run(&self) -> Outcome {

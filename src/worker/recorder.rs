@@ -94,7 +94,7 @@ impl Recorder {
         counts.into_iter().filter(|(_, count)| *count >= MAX_BLOCKED).map(|(endpoint, _)| endpoint).collect()
     }
 
-    /// `uncollected` outcomes are still with the senders.
+    /// `uncollected` outcomes are still with the sender.
     pub fn next_write(&self, uncollected: usize, are_awaited: bool) -> Option<Instant> {
         match self.unwritten.len() + uncollected {
             0 if self.blocked.is_empty() => self.tallies.next_write(),

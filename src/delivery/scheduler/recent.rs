@@ -1,23 +1,22 @@
 //! Limits the requests in flight that started in the last few milliseconds.
 //!
-//! Fast receivers keep the processors busy with a few dozen threads, and more only slow them.
+//! Fast receivers keep the sender busy with a few dozen connections, and more only cost handshakes.
 //! A request that waits on a slow receiver ages out of this count and makes room for another.
 
 use std::time::{Duration, Instant};
 
 const MILLISECONDS: usize = 4;
-const PER_CORE: usize = 32;
+const LIMIT: usize = 64;
 
 pub struct RecentStarts {
-    limit: usize,
     origin: Instant,
     newest: u64,
     counts: [usize; MILLISECONDS],
 }
 
 impl RecentStarts {
-    pub fn new(cores: usize, now: Instant) -> Self {
-        Self { limit: PER_CORE * cores.max(2), origin: now, newest: 0, counts: [0; MILLISECONDS] }
+    pub fn new(now: Instant) -> Self {
+        Self { origin: now, newest: 0, counts: [0; MILLISECONDS] }
     }
 
     pub fn is_full(&mut self, now: Instant) -> bool {
@@ -26,7 +25,7 @@ impl RecentStarts {
             self.counts[expired as usize % MILLISECONDS] = 0;
         }
         self.newest = tick;
-        self.counts.iter().sum::<usize>() >= self.limit
+        self.counts.iter().sum::<usize>() >= LIMIT
     }
 
     pub fn add(&mut self, started: Instant) {

@@ -13,7 +13,7 @@ struct Simulation {
 impl Simulation {
     fn new(capacity: usize) -> Self {
         let now = Instant::now();
-        Self { scheduler: Scheduler::new(capacity, 2, now), now }
+        Self { scheduler: Scheduler::new(capacity, now), now }
     }
 
     fn add(&mut self, key: EndpointKey, limits: Limits, jobs: usize) {

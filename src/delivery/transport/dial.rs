@@ -3,12 +3,12 @@
 use super::dns;
 use super::failure::{Failure, Phase};
 use super::proxy::Proxy;
-use super::socket::{Deadline, Socket, time_left};
+use super::socket::{Deadline, Socket};
 use crate::delivery::destination::Origin;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use std::io::{self, Read, Write};
-use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
 use url::Host;
@@ -32,7 +32,7 @@ impl Dialer {
         let addresses = dns::resolve_and_vet(origin, deadline)?;
         let socket = first_reachable(&addresses, origin.port, deadline, |address, deadline| match &self.proxy {
             Some(proxy) => proxy.tunnel(address, deadline),
-            None => connect(address, deadline).map_err(|error| Phase::Connect.failure(&error)),
+            None => Socket::connect(address, deadline).map_err(|error| Phase::Connect.failure(&error)),
         })?;
         let deadline = socket.deadline.clone();
         let wire: Box<dyn Wire> = if origin.tls {
@@ -82,8 +82,4 @@ pub fn first_reachable(
         }
     }
     Err(failure)
-}
-
-pub fn connect(address: SocketAddr, deadline: Instant) -> io::Result<Socket> {
-    Socket::new(TcpStream::connect_timeout(&address, time_left(deadline)?)?, deadline)
 }

@@ -3,22 +3,20 @@
 use super::failure::{Failure, is_shortage};
 use crate::delivery::address;
 use crate::delivery::destination::Origin;
-use parking_lot::{Condvar, Mutex};
+use crate::fibers;
+use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::net::{IpAddr, ToSocketAddrs};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use url::Host;
 
 pub const PATIENCE: Duration = Duration::from_secs(2);
+const LEAST_PAUSE: Duration = Duration::from_micros(500);
 
 type Answer = Result<Vec<IpAddr>, Failure>;
 
-#[derive(Default)]
-struct Lookup {
-    answer: Mutex<Option<Answer>>,
-    answered: Condvar,
-}
+type Lookup = OnceLock<Answer>;
 
 /// Callers share a running lookup, so a stalled name holds one thread however often it is asked for.
 static RUNNING: Mutex<BTreeMap<String, Arc<Lookup>>> = Mutex::new(BTreeMap::new());
@@ -35,11 +33,14 @@ pub fn resolve(host: &Host, deadline: Instant) -> Answer {
         Host::Ipv4(address) => return Ok(vec![(*address).into()]),
         Host::Ipv6(address) => return Ok(vec![(*address).into()]),
     };
-    // Waiting for a thread could be for ever, since the senders may hold all that there are.
+    // With no thread to be had, holding up the other requests is better than sending nothing.
     let Some(lookup) = start(name) else { return ask_system(name) };
-    let mut answer = lookup.answer.lock();
-    lookup.answered.wait_while_until(&mut answer, |answer| answer.is_none(), deadline.min(Instant::now() + PATIENCE));
-    answer.clone().unwrap_or_else(|| Err(Failure::Unresolved(format!("the lookup of \"{name}\" timed out"))))
+    let started = Instant::now();
+    let deadline = deadline.min(started + PATIENCE);
+    while lookup.get().is_none() && Instant::now() < deadline {
+        fibers::pause_until(deadline.min(Instant::now() + started.elapsed() / 4 + LEAST_PAUSE));
+    }
+    lookup.get().cloned().unwrap_or_else(|| Err(Failure::Unresolved(format!("the lookup of \"{name}\" timed out"))))
 }
 
 fn start(name: &str) -> Option<Arc<Lookup>> {
@@ -52,8 +53,7 @@ fn start(name: &str) -> Option<Arc<Lookup>> {
     let thread = std::thread::Builder::new().name("webhooks dns".into()).spawn(move || {
         let answer = ask_system(&owned_name);
         RUNNING.lock().remove(&owned_name);
-        *shared.answer.lock() = Some(answer);
-        shared.answered.notify_all();
+        shared.get_or_init(|| answer);
     });
     thread.ok()?;
     running.insert(name.to_owned(), lookup.clone());

@@ -1,7 +1,7 @@
 //! An HTTP CONNECT proxy. It is given the vetted address, never the name, so it cannot resolve
 //! the name to something else.
 
-use super::dial::{connect, first_reachable};
+use super::dial::first_reachable;
 use super::dns;
 use super::failure::{Failure, Phase};
 use super::socket::Socket;
@@ -44,7 +44,7 @@ impl Proxy {
         let failure = |error: io::Error| Phase::Proxy.failure(&error);
         let addresses = dns::resolve(&self.host, deadline)?;
         let mut socket = first_reachable(&addresses, self.port, deadline, |address, deadline| {
-            connect(address, deadline).map_err(failure)
+            Socket::connect(address, deadline).map_err(failure)
         })?;
         let request = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}\r\n", self.authorization);
         socket.write_all(request.as_bytes()).map_err(failure)?;
