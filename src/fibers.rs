@@ -14,15 +14,23 @@ use corosensei::stack::DefaultStack;
 use fiber::Fiber;
 use mio::{Events, Poll, Token, Waker};
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Only the pages that are used take memory.
 const STACK_SIZE: usize = 512 * 1024;
 const WAKER: Token = Token(usize::MAX);
 
-/// What a fiber waits for: an event on the socket with this descriptor, or else the deadline.
+/// Work that has given way gets this much of each turn, and at least one step.
+const HEAVY_SLICE: Duration = Duration::from_micros(500);
+
+enum Pause {
+    GaveWay,
+    Until(Wait),
+}
+
+/// An event on the socket with this descriptor, or else the deadline.
 #[derive(Clone, Copy)]
 struct Wait {
     descriptor: Option<usize>,
@@ -38,6 +46,7 @@ thread_local! {
 pub struct Runtime<T: 'static> {
     events: Events,
     waiting: Vec<Option<(Fiber<T>, Wait)>>,
+    heavy: VecDeque<Fiber<T>>,
     free_slots: Vec<usize>,
     slots_by_descriptor: Vec<Option<usize>>,
     deadlines: BTreeSet<(Instant, usize)>,
@@ -65,6 +74,7 @@ impl<T> Runtime<T> {
         Self {
             events: Events::with_capacity(256),
             waiting: Vec::new(),
+            heavy: VecDeque::new(),
             free_slots: Vec::new(),
             slots_by_descriptor: Vec::new(),
             deadlines: BTreeSet::new(),
@@ -85,7 +95,8 @@ impl<T> Runtime<T> {
     /// Waits for an event, a fiber's deadline or `limit`, and runs the fibers that can go on.
     pub fn turn(&mut self, limit: Option<Instant>) {
         let until = self.deadlines.first().map(|(deadline, _)| *deadline).into_iter().chain(limit).min();
-        let timeout = until.map(|until| until.saturating_duration_since(Instant::now()));
+        let timeout =
+            if self.heavy.is_empty() { until.map(|until| until - Instant::now()) } else { Some(Duration::ZERO) };
         // It fails only when interrupted, and then there are no events.
         let _ = POLL.with_borrow_mut(|poll| poll.as_mut().expect("set by `new`").poll(&mut self.events, timeout));
         let sockets = self.events.iter().filter(|event| event.token() != WAKER).inspect(|event| stream::note(event));
@@ -100,6 +111,18 @@ impl<T> Runtime<T> {
                 self.run(fiber);
             }
         }
+        let slice_end = Instant::now() + HEAVY_SLICE;
+        while let Some(fiber) = self.heavy.pop_front() {
+            self.run(fiber);
+            if Instant::now() >= slice_end {
+                break;
+            }
+        }
+    }
+
+    /// How many fibers wait for nothing but their turn at heavy work.
+    pub fn heavy_backlog(&self) -> usize {
+        self.heavy.len()
     }
 
     /// Gives back the memory of a past burst.
@@ -109,7 +132,8 @@ impl<T> Runtime<T> {
 
     fn run(&mut self, mut fiber: Fiber<T>) {
         let wait = match fiber.resume() {
-            Err(wait) => wait,
+            Err(Pause::Until(wait)) => wait,
+            Err(Pause::GaveWay) => return self.heavy.push_back(fiber),
             Ok(result) => {
                 self.finished.push(result);
                 return self.spare_stacks.push(fiber.into_stack());
@@ -142,7 +166,12 @@ pub fn run_one<T: 'static>(work: impl FnOnce() -> T + 'static) -> io::Result<T> 
 
 /// Lets the other fibers run until about `deadline`.
 pub fn pause_until(deadline: Instant) {
-    fiber::suspend(Wait { descriptor: None, deadline });
+    fiber::suspend(Pause::Until(Wait { descriptor: None, deadline }));
+}
+
+/// Called before heavy work, so that a burst of it cannot hold up the other fibers.
+pub fn give_way() {
+    fiber::suspend(Pause::GaveWay);
 }
 
 fn entry<T: Default + Clone>(table: &mut Vec<T>, index: usize) -> &mut T {

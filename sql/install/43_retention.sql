@@ -8,16 +8,16 @@ LANGUAGE sql STABLE RETURN make_interval(secs => webhooks_internal.keep_events_s
 -- Removes those of the events that no delivery needs.
 CREATE FUNCTION webhooks_internal.expire_events(ids text[]) RETURNS integer
 LANGUAGE plpgsql AS $$
+DECLARE
+  places tid[];
 BEGIN
   -- Whoever queues an old event locks it first. So once we hold the lock, a new snapshot shows every delivery.
-  FOR pass IN 1..2 LOOP
-    ids := ARRAY(SELECT id FROM unnest(ids) id
-      WHERE (SELECT true FROM webhooks_internal.delivery d WHERE d.event_id = id.id LIMIT 1) IS NULL);
-    EXIT WHEN pass = 2;
-    ids := ARRAY(SELECT v.id FROM webhooks_internal.event v WHERE v.id = ANY (ids) FOR UPDATE SKIP LOCKED);
-  END LOOP;
-  PERFORM webhooks_internal.delete_events(ids);
-  RETURN cardinality(ids);
+  SELECT array_agg(v.id), array_agg(v.ctid) INTO ids, places
+  FROM (SELECT v.id, v.ctid FROM webhooks_internal.event v WHERE v.id = ANY (ids) FOR UPDATE SKIP LOCKED) v;
+  places := ARRAY(SELECT v.place FROM (SELECT unnest(ids), unnest(places)) AS v (id, place)
+    WHERE (SELECT true FROM webhooks_internal.delivery d WHERE d.event_id = v.id LIMIT 1) IS NULL);
+  PERFORM webhooks_internal.delete_events(places);
+  RETURN cardinality(places);
 END $$;
 
 -- Takes finished deliveries onward from (endpoint, rank, after). endpoint is null once there are no more.
@@ -27,7 +27,10 @@ LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
   range record;
-  ids text[] := '{}';
+  places tid[] := '{}';
+  found_places tid[];
+  last_id text;
+  ids text[];
   event_ids text[];
   events_below text := webhooks_internal.first_id('evt_', clock_timestamp() - coalesce(older_than, webhooks_internal.keep_events()));
   resume_at integer;
@@ -41,21 +44,22 @@ BEGIN
     ORDER BY e.key, c.rank
   LOOP
     -- With a plain "endpoint =", the primary key would give this order too, and the planner might walk that.
-    ids := ids || ARRAY(
-      SELECT h.id FROM webhooks_internal.history h
+    SELECT array_agg(h.ctid), max(h.id) INTO found_places, last_id FROM (
+      SELECT h.ctid, h.id FROM webhooks_internal.history h
       WHERE h.endpoint = ANY (ARRAY[range.key]) AND h.state = range.state AND h.livemode = range.livemode
         AND h.id > after AND h.id < webhooks_internal.first_id('dlv_', range.cutoff) AND h.finished_at < range.cutoff
-      ORDER BY h.endpoint, h.id LIMIT max_rows - cardinality(ids) FOR UPDATE SKIP LOCKED);
-    IF cardinality(ids) >= max_rows THEN
-      SELECT range.key, range.rank, ids[max_rows] INTO resume_at, rank, after;
+      ORDER BY h.endpoint, h.id LIMIT max_rows - cardinality(places) FOR UPDATE SKIP LOCKED) h;
+    places := places || found_places;
+    IF cardinality(places) >= max_rows THEN
+      SELECT range.key, range.rank, last_id INTO resume_at, rank, after;
       EXIT;
     END IF;
     SELECT range.key + 1, 0, '' INTO resume_at, rank, after;
   END LOOP;
   endpoint := resume_at;
-  removed := cardinality(ids);
+  removed := cardinality(places);
   IF removed > 0 THEN
-    WITH gone AS (DELETE FROM webhooks_internal.history h WHERE h.id = ANY (ids) RETURNING h.id, h.event_id, h.livemode, h.attempts, h.attempted_at)
+    WITH gone AS (DELETE FROM webhooks_internal.history h WHERE h.ctid = ANY (places) RETURNING h.id, h.event_id, h.livemode, h.attempts, h.attempted_at)
     SELECT array_agg(gone.event_id) FILTER (WHERE gone.event_id < events_below OR NOT gone.livemode),
       array_agg(gone.id) FILTER (WHERE gone.attempts > 1 OR gone.attempted_at IS NULL)
     INTO event_ids, ids FROM gone;
@@ -71,7 +75,9 @@ DECLARE
   below text := webhooks_internal.first_id('evt_', clock_timestamp() - coalesce(older_than, webhooks_internal.keep_events()));
   ids text[] := ARRAY(SELECT v.id FROM webhooks_internal.event v WHERE v.id > after AND v.id < below ORDER BY v.id LIMIT max_rows);
 BEGIN
-  removed := webhooks_internal.expire_events(ids);
+  -- Those that are plainly needed are not even locked, since that is a write.
+  removed := webhooks_internal.expire_events(ARRAY(SELECT id FROM unnest(ids) id
+    WHERE (SELECT true FROM webhooks_internal.delivery d WHERE d.event_id = id.id LIMIT 1) IS NULL));
   after := coalesce(ids[cardinality(ids)], after);
   is_done := cardinality(ids) < max_rows;
 END $$;

@@ -16,18 +16,23 @@ use std::time::Instant;
 
 pub type EndpointKey = i32;
 
-/// Endpoints take turns in two lines. Only those in the favoured line may use the last eighth
+/// Endpoints wait in three lines, which take turns. The ordinary line may not use the last eighth
 /// of the capacity, which is how endpoints that hang never shut out one that answers.
 #[derive(Clone, Copy, PartialEq)]
 enum Line {
-    Favoured,
+    /// The first few requests of an endpoint whose last one did not time out.
+    Answering,
+    /// The first request of an endpoint that has not been tried.
+    Untried,
     Ordinary,
 }
 
+const LINES: [Line; 3] = [Line::Answering, Line::Untried, Line::Ordinary];
+
 pub struct Scheduler<J> {
     endpoints: FxHashMap<EndpointKey, Endpoint<J>>,
-    lines: [VecDeque<EndpointKey>; 2],
-    ordinary_goes_first: bool,
+    lines: [VecDeque<EndpointKey>; LINES.len()],
+    last_served: Line,
     rate_limited: BinaryHeap<Reverse<(Instant, EndpointKey)>>,
     recent: RecentStarts,
     in_flight: usize,
@@ -54,7 +59,7 @@ impl<J> Scheduler<J> {
         Self {
             endpoints: FxHashMap::default(),
             lines: Default::default(),
-            ordinary_goes_first: false,
+            last_served: Line::Ordinary,
             rate_limited: BinaryHeap::new(),
             recent: RecentStarts::new(now),
             in_flight: 0,
@@ -101,7 +106,7 @@ impl<J> Scheduler<J> {
             self.line_up(key, now);
             if let Some(job) = job {
                 self.in_flight += 1;
-                self.ordinary_goes_first = line == Line::Favoured;
+                self.last_served = line;
                 self.recent.add(now);
                 return Some(Started { job, ticket: Ticket { endpoint: key, started: now } });
             }
@@ -132,6 +137,11 @@ impl<J> Scheduler<J> {
         self.winding_down = is_wanted.then(|| self.winding_down.unwrap_or((now, self.in_flight)));
     }
 
+    /// This many requests wait for our own processor, so starting more would not help.
+    pub fn count_as_recent(&mut self, held_up: usize) {
+        self.recent.held_up = held_up;
+    }
+
     pub fn in_flight(&self) -> usize {
         self.in_flight
     }
@@ -141,15 +151,13 @@ impl<J> Scheduler<J> {
     }
 
     fn open_line(&self) -> Option<Line> {
-        let (favoured, ordinary) = match self.winding_down {
-            None => (self.capacity, self.capacity - self.capacity / 8),
-            Some((_, 0)) => return None,
-            Some(_) => (self.capacity, 0),
+        let limit = |line| match (self.winding_down, line) {
+            (Some((_, 0)), _) | (Some(_), Line::Ordinary) => 0,
+            (None, Line::Ordinary) => self.capacity - self.capacity / 8,
+            _ => self.capacity,
         };
-        let (favoured, ordinary) = ((Line::Favoured, favoured), (Line::Ordinary, ordinary));
-        let turns = if self.ordinary_goes_first { [ordinary, favoured] } else { [favoured, ordinary] };
-        let is_open = |&(line, limit): &(Line, usize)| self.in_flight < limit && !self.lines[line as usize].is_empty();
-        turns.into_iter().find(is_open).map(|(line, _)| line)
+        let mut turns = LINES.into_iter().cycle().skip(self.last_served as usize + 1).take(LINES.len());
+        turns.find(|line| self.in_flight < limit(*line) && !self.lines[*line as usize].is_empty())
     }
 
     fn line_up(&mut self, key: EndpointKey, now: Instant) {

@@ -113,7 +113,7 @@ impl<J: Job> Shared<J> {
     fn send(&self, mut runtime: Runtime<Done<J>>) {
         let mut next_shrink = Instant::now();
         loop {
-            let (started, alarm) = self.exchange(&mut runtime.finished);
+            let (started, alarm) = self.exchange(runtime.heavy_backlog(), &mut runtime.finished);
             for Started { job, ticket } in started {
                 match runtime.stack() {
                     Ok(stack) => runtime.spawn(stack, move || Done::new(ticket, run(&job), job)),
@@ -130,7 +130,7 @@ impl<J: Job> Shared<J> {
     }
 
     /// Reports what is done. Returns what to start, and when to ask again if nothing else happens.
-    fn exchange(&self, done: &mut Vec<Done<J>>) -> (Vec<Started<J>>, Option<Instant>) {
+    fn exchange(&self, handshakes_waiting: usize, done: &mut Vec<Done<J>>) -> (Vec<Started<J>>, Option<Instant>) {
         let now = Instant::now();
         let mut state = self.state.lock();
         let news_before = state.news();
@@ -142,6 +142,7 @@ impl<J: Job> Shared<J> {
             state.is_awaited |= is_awaited;
             state.finished.push((receipt, outcome));
         }
+        state.scheduler.count_as_recent(handshakes_waiting);
         state.paused_until.take_if(|until| *until <= now);
         let next = if state.paused_until.is_none() && state.changes_seen == self.changes.load(Ordering::Acquire) {
             (std::iter::from_fn(|| state.scheduler.start_next(now)).collect(), state.scheduler.next_opening())

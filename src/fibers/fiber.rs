@@ -1,6 +1,6 @@
 //! A coroutine that can be suspended from any depth, as it must be from inside ureq and rustls.
 
-use super::Wait;
+use super::Pause;
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use std::cell::Cell;
@@ -8,10 +8,10 @@ use std::ptr::null;
 
 thread_local! {
     /// The running fiber's way out, and null while none runs.
-    static RUNNING: Cell<*const Yielder<(), Wait>> = const { Cell::new(null()) };
+    static RUNNING: Cell<*const Yielder<(), Pause>> = const { Cell::new(null()) };
 }
 
-pub struct Fiber<T: 'static>(Coroutine<(), Wait, T>);
+pub struct Fiber<T: 'static>(Coroutine<(), Pause, T>);
 
 impl<T> Fiber<T> {
     pub fn new(stack: DefaultStack, work: impl FnOnce() -> T + 'static) -> Self {
@@ -29,10 +29,10 @@ impl<T> Fiber<T> {
         }))
     }
 
-    pub fn resume(&mut self) -> Result<T, Wait> {
+    pub fn resume(&mut self) -> Result<T, Pause> {
         match self.0.resume(()) {
             CoroutineResult::Return(result) => Ok(result),
-            CoroutineResult::Yield(wait) => Err(wait),
+            CoroutineResult::Yield(pause) => Err(pause),
         }
     }
 
@@ -41,10 +41,10 @@ impl<T> Fiber<T> {
     }
 }
 
-pub fn suspend(wait: Wait) {
+pub fn suspend(pause: Pause) {
     let yielder = RUNNING.replace(null());
     // SAFETY: the pointer is set only while its fiber runs, so it is that of the fiber that we
     // are on, and it lives as long as that fiber's stack.
-    unsafe { yielder.as_ref() }.expect("sockets are used only on fibers").suspend(wait);
+    unsafe { yielder.as_ref() }.expect("sockets are used only on fibers").suspend(pause);
     RUNNING.set(yielder);
 }

@@ -1,6 +1,6 @@
 //! A TCP stream whose calls look blocking and end at a deadline. It is used on the thread that opened it.
 
-use super::{POLL, Wait, entry, fiber};
+use super::{POLL, Pause, Wait, entry, fiber};
 use mio::event::Event;
 use mio::net::TcpStream;
 use mio::{Interest, Token};
@@ -80,7 +80,7 @@ impl Stream {
     }
 
     fn wait(&self, deadline: Instant) -> io::Result<()> {
-        fiber::suspend(Wait { descriptor: Some(self.descriptor()), deadline });
+        fiber::suspend(Pause::Until(Wait { descriptor: Some(self.descriptor()), deadline }));
         check(deadline)
     }
 

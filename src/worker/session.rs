@@ -33,6 +33,7 @@ const SETTINGS: &[(&CStr, &str)] = &[
     (c"enable_material", "off"),
     (c"enable_memoize", "off"),
     (c"enable_indexscan", "on"),
+    (c"enable_tidscan", "on"),
     (c"enable_nestloop", "on"),
     (c"max_parallel_workers_per_gather", "0"),
     (c"jit", "off"),

@@ -1,6 +1,6 @@
 //! One endpoint's waiting jobs, and how many of them it has shown that it can take at once.
 
-use super::Line;
+use super::{LINES, Line};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
@@ -27,7 +27,7 @@ pub enum Feedback {
 
 pub struct Endpoint<J> {
     pub ready: VecDeque<J>,
-    pub in_line: [bool; 2],
+    pub in_line: [bool; LINES.len()],
     pub awaits_rate: bool,
     pub next_start: Instant,
     limits: Limits,
@@ -43,7 +43,7 @@ impl<J> Endpoint<J> {
     pub fn new(limits: Limits, now: Instant) -> Self {
         Self {
             ready: VecDeque::new(),
-            in_line: [false; 2],
+            in_line: Default::default(),
             awaits_rate: false,
             next_start: now,
             limits,
@@ -74,12 +74,11 @@ impl<J> Endpoint<J> {
     }
 
     pub(super) fn line(&self) -> Line {
-        let favoured_requests = match self.last {
-            Some(Feedback::TimedOut) => 0,
-            None => 1,
-            Some(_) => FIRST_WINDOW,
-        };
-        if self.in_flight < favoured_requests { Line::Favoured } else { Line::Ordinary }
+        match self.last {
+            None if self.in_flight == 0 => Line::Untried,
+            Some(last) if last != Feedback::TimedOut && self.in_flight < FIRST_WINDOW => Line::Answering,
+            _ => Line::Ordinary,
+        }
     }
 
     pub fn start(&mut self, now: Instant) -> Option<J> {
@@ -114,7 +113,7 @@ impl<J> Endpoint<J> {
     pub fn is_idle(&self, now: Instant) -> bool {
         self.ready.is_empty()
             && self.in_flight == 0
-            && self.in_line == [false; 2]
+            && !self.in_line.contains(&true)
             && !self.awaits_rate
             && self.next_start <= now
     }

@@ -11,12 +11,14 @@ const LIMIT: usize = 64;
 pub struct RecentStarts {
     origin: Instant,
     newest: u64,
+    /// Older requests that are held up by us and not by their receivers.
+    pub held_up: usize,
     counts: [usize; MILLISECONDS],
 }
 
 impl RecentStarts {
     pub fn new(now: Instant) -> Self {
-        Self { origin: now, newest: 0, counts: [0; MILLISECONDS] }
+        Self { origin: now, newest: 0, held_up: 0, counts: [0; MILLISECONDS] }
     }
 
     pub fn is_full(&mut self, now: Instant) -> bool {
@@ -25,7 +27,7 @@ impl RecentStarts {
             self.counts[expired as usize % MILLISECONDS] = 0;
         }
         self.newest = tick;
-        self.counts.iter().sum::<usize>() >= LIMIT
+        self.counts.iter().sum::<usize>() + self.held_up >= LIMIT
     }
 
     pub fn add(&mut self, started: Instant) {

@@ -5,6 +5,7 @@ use super::failure::{Failure, Phase};
 use super::proxy::Proxy;
 use super::socket::{Deadline, Socket};
 use crate::delivery::destination::Origin;
+use crate::fibers;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use std::io::{self, Read, Write};
@@ -51,9 +52,18 @@ impl Dialer {
             Host::Ipv4(address) => (*address).into(),
             Host::Ipv6(address) => (*address).into(),
         };
+        // Making a key and checking a certificate each cost as much as dozens of requests.
+        fibers::give_way();
         let mut tls = ClientConnection::new(self.tls.clone(), name).map_err(io::Error::other)?;
         while tls.is_handshaking() {
-            tls.complete_io(&mut socket)?;
+            while tls.wants_write() {
+                tls.write_tls(&mut socket)?;
+            }
+            if tls.read_tls(&mut socket)? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            fibers::give_way();
+            tls.process_new_packets().map_err(io::Error::other)?;
         }
         Ok(StreamOwned::new(tls, socket))
     }
