@@ -175,7 +175,11 @@ impl Worker {
     }
 
     fn in_flight(&self) -> usize {
-        self.sender.schedule(|scheduler| scheduler.in_flight())
+        self.sender.inspect(|scheduler| scheduler.in_flight())
+    }
+
+    fn may_read(&self) -> bool {
+        !self.recorder.is_overloaded() && !self.sender.inspect(|scheduler| scheduler.is_oversupplied())
     }
 
     fn tidy(&mut self, now: Instant, is_turn_over: bool) {
@@ -217,7 +221,7 @@ impl Worker {
     }
 
     fn read(&mut self, informed_at: Time) {
-        if self.recorder.is_overloaded() || !self.backlog.has_due_endpoint() {
+        if !self.may_read() || !self.backlog.has_due_endpoint() {
             return;
         }
         let Some(batch) = self.session.transaction(|| self.reader.read(&mut self.backlog, informed_at)) else {
@@ -259,7 +263,7 @@ impl Worker {
         let sweep = (self.owed != Scope::Listed).then_some(self.sweep_not_before);
         let timed =
             [sweep, self.next_record(), Some(self.retention.next_step)].into_iter().flatten().map(|at| at - now);
-        let read = self.backlog.time_to_next_read().filter(|_| !self.recorder.is_overloaded());
+        let read = self.backlog.time_to_next_read().filter(|_| self.may_read());
         timed.chain(read).chain(will_poll.then_some(POLL)).min().unwrap_or(TICK).max(self.session.time_to_ready())
     }
 

@@ -52,7 +52,7 @@ CREATE TABLE webhooks_internal.queue (
   event_id text COLLATE "C" NOT NULL,
   replay_of text COLLATE "C"
 ) WITH (vacuum_truncate = off, autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_threshold = 1000);
-CREATE INDEX queue_by_due ON webhooks_internal.queue (endpoint, due_at);
+CREATE INDEX queue_by_due ON webhooks_internal.queue (endpoint, due_at) WITH (deduplicate_items = off);
 CREATE INDEX queue_by_event ON webhooks_internal.queue (event_id);
 CREATE INDEX queue_by_lane ON webhooks_internal.queue (endpoint, lane, created_at) WHERE lane IS NOT NULL;
 CREATE INDEX queue_retrying ON webhooks_internal.queue (endpoint, id) WHERE attempts > 0;
@@ -82,7 +82,7 @@ CREATE TABLE webhooks_internal.history (
 ) WITH (vacuum_truncate = off);
 CREATE INDEX history_by_event ON webhooks_internal.history (event_id);
 -- Serves every filter of history() and every keep time of retention.
-CREATE INDEX history_by_endpoint ON webhooks_internal.history (endpoint, state, livemode, id);
+CREATE INDEX history_by_endpoint ON webhooks_internal.history (endpoint, state, livemode, id) WITH (deduplicate_items = off);
 
 -- The attempts that did not end their delivery.
 CREATE TABLE webhooks_internal.attempt (

@@ -33,30 +33,42 @@ DECLARE
   ids text[];
   event_ids text[];
   events_below text := webhooks_internal.first_id('evt_', clock_timestamp() - coalesce(older_than, webhooks_internal.keep_events()));
+  started timestamptz := clock_timestamp();
   resume_at integer;
 BEGIN
+  resume_at := (SELECT max(e.key) + 1 FROM (SELECT e.key FROM webhooks_internal.endpoint e WHERE e.key >= endpoint ORDER BY e.key LIMIT 100) e);
+  -- Only the ranges that hold something old enough. With a plain "endpoint =", the primary key
+  -- would give the order by id too, and the planner might walk that.
   FOR range IN
-    SELECT e.key, c.rank, c.state, c.livemode, clock_timestamp() - coalesce(older_than,
-      CASE WHEN NOT c.livemode THEN p.keep_test WHEN c.state = 'success' THEN p.keep_success ELSE p.keep_failed END) AS cutoff
-    FROM (SELECT e.key, e.profile FROM webhooks_internal.endpoint e WHERE e.key >= endpoint ORDER BY e.key LIMIT 50) e
-    JOIN webhooks_internal.profile p ON p.name = e.profile
-    JOIN webhooks_internal.history_class c ON (e.key, c.rank) >= (endpoint, rank)
-    ORDER BY e.key, c.rank
+    SELECT r.*, oldest.id AS oldest_id FROM (
+      SELECT e.key, c.rank, c.state, c.livemode, started - coalesce(older_than,
+        CASE WHEN NOT c.livemode THEN p.keep_test WHEN c.state = 'success' THEN p.keep_success ELSE p.keep_failed END) AS cutoff
+      FROM webhooks_internal.endpoint e
+      JOIN webhooks_internal.profile p ON p.name = e.profile
+      JOIN webhooks_internal.history_class c ON (e.key, c.rank) >= (endpoint, rank)
+      WHERE e.key >= endpoint AND e.key < resume_at
+    ) r, LATERAL (
+      SELECT h.id FROM webhooks_internal.history h
+      WHERE h.endpoint = ANY (ARRAY[r.key]) AND h.state = r.state AND h.livemode = r.livemode
+        AND h.id > CASE WHEN (r.key, r.rank) = (endpoint, rank) THEN after ELSE '' END AND h.id < webhooks_internal.first_id('dlv_', r.cutoff)
+      ORDER BY h.endpoint, h.id LIMIT 1
+    ) oldest
+    ORDER BY r.key, r.rank
   LOOP
-    -- With a plain "endpoint =", the primary key would give this order too, and the planner might walk that.
     SELECT array_agg(h.ctid), max(h.id) INTO found_places, last_id FROM (
       SELECT h.ctid, h.id FROM webhooks_internal.history h
       WHERE h.endpoint = ANY (ARRAY[range.key]) AND h.state = range.state AND h.livemode = range.livemode
-        AND h.id > after AND h.id < webhooks_internal.first_id('dlv_', range.cutoff) AND h.finished_at < range.cutoff
+        AND h.id >= range.oldest_id AND h.id < webhooks_internal.first_id('dlv_', range.cutoff) AND h.finished_at < range.cutoff
       ORDER BY h.endpoint, h.id LIMIT max_rows - cardinality(places) FOR UPDATE SKIP LOCKED) h;
     places := places || found_places;
     IF cardinality(places) >= max_rows THEN
-      SELECT range.key, range.rank, last_id INTO resume_at, rank, after;
+      SELECT range.key, range.rank, last_id INTO endpoint, rank, after;
       EXIT;
     END IF;
-    SELECT range.key + 1, 0, '' INTO resume_at, rank, after;
   END LOOP;
-  endpoint := resume_at;
+  IF cardinality(places) < max_rows THEN
+    SELECT resume_at, 0, '' INTO endpoint, rank, after;
+  END IF;
   removed := cardinality(places);
   IF removed > 0 THEN
     WITH gone AS (DELETE FROM webhooks_internal.history h WHERE h.ctid = ANY (places) RETURNING h.id, h.event_id, h.livemode, h.attempts, h.attempted_at)

@@ -16,7 +16,7 @@ use std::time::Instant;
 
 pub type EndpointKey = i32;
 
-/// Endpoints wait in three lines, which take turns. The ordinary line may not use the last eighth
+/// Endpoints wait in three lines, which take turns. The ordinary line may not use the last tenth
 /// of the capacity, which is how endpoints that hang never shut out one that answers.
 #[derive(Clone, Copy, PartialEq)]
 enum Line {
@@ -142,6 +142,11 @@ impl<J> Scheduler<J> {
         self.recent.held_up = held_up;
     }
 
+    /// Whether so many endpoints wait only for their turn that more jobs would just take memory.
+    pub fn is_oversupplied(&self) -> bool {
+        self.lines[Line::Answering as usize].len() + self.lines[Line::Untried as usize].len() >= 512
+    }
+
     pub fn in_flight(&self) -> usize {
         self.in_flight
     }
@@ -153,7 +158,7 @@ impl<J> Scheduler<J> {
     fn open_line(&self) -> Option<Line> {
         let limit = |line| match (self.winding_down, line) {
             (Some((_, 0)), _) | (Some(_), Line::Ordinary) => 0,
-            (None, Line::Ordinary) => self.capacity - self.capacity / 8,
+            (None, Line::Ordinary) => self.capacity - self.capacity / 10,
             _ => self.capacity,
         };
         let mut turns = LINES.into_iter().cycle().skip(self.last_served as usize + 1).take(LINES.len());

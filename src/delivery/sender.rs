@@ -87,6 +87,10 @@ impl<J: Job> Sender<J> {
         }
     }
 
+    pub fn inspect<T>(&self, read: impl FnOnce(&Scheduler<J>) -> T) -> T {
+        read(&self.shared.state.lock().scheduler)
+    }
+
     pub fn take_hungry(&self) -> Vec<EndpointKey> {
         std::mem::take(&mut self.shared.state.lock().scheduler.hungry)
     }

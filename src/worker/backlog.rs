@@ -13,9 +13,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-const MIN_DEPTH: usize = 8;
+const MIN_DEPTH: usize = 16;
 const MAX_DEPTH: usize = 4096;
-/// One read aims to keep an endpoint's sender busy for this long.
+/// One read aims to keep an endpoint busy for this long.
 const READ_LASTS: Duration = Duration::from_millis(50);
 const ROWS_PER_READ: usize = 4096;
 const WAIT_FOR_MEMORY: Duration = Duration::from_millis(10);

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 /// On average a write is allowed this often, plus `PER_ENDPOINT` for each row that it touches.
 const SPACING: Duration = Duration::from_secs(1);
-const PER_ENDPOINT: Duration = Duration::from_micros(500);
+const PER_ENDPOINT: Duration = Duration::from_millis(1);
 /// Writes saved up in quiet times, which keep the counts of a quiet database exact.
 const BURST: Duration = Duration::from_secs(30);
 

@@ -57,7 +57,7 @@ fn endpoints_that_hang_leave_room_for_a_new_one() {
     for key in 1..=500 {
         simulation.add(key, UNLIMITED, 100);
     }
-    assert!(simulation.run_for(Duration::from_secs(1)).len() >= 896);
+    assert!(simulation.run_for(Duration::from_secs(1)).len() > 900);
     simulation.add(0, UNLIMITED, 1);
     assert_eq!(simulation.scheduler.start_next(simulation.now).map(|started| started.job), Some(0));
 }
