@@ -147,7 +147,7 @@ impl Worker {
     }
 
     fn should_leave(&mut self) -> bool {
-        if background::is_asked_to_stop() || self.session.extension_is_gone() {
+        if background::is_asked_to_stop() || self.session.extension_is_gone() || self.sender.has_died() {
             return true;
         }
         let now = Instant::now();

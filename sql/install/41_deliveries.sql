@@ -51,7 +51,7 @@ BEGIN
   WHERE d.id = wanted_id AND (SELECT e.account FROM webhooks_internal.endpoint e WHERE e.key = d.endpoint) = wanted_account;
   IF NOT FOUND THEN
     PERFORM webhooks_internal.fail('42704', 'delivery_id', format('delivery "%s" does not exist', left(wanted_id, 120)),
-      format('The account is "%s".', wanted_account), 'A delivery id starts with "dlv_". Retention removes old deliveries.');
+      format('The account is "%s".', wanted_account), 'A delivery id starts with "dlv_", and retention removes old ones. retry_now and cancel take an endpoint as endpoint => its id.');
   END IF;
   RETURN delivery;
 END $$;

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
 
 const PAUSE_AFTER_SHORTAGE: Duration = Duration::from_millis(100);
@@ -27,6 +28,7 @@ pub trait Job: Send + 'static {
 pub struct Sender<J: Job> {
     shared: Arc<Shared<J>>,
     waker: mio::Waker,
+    thread: JoinHandle<()>,
 }
 
 struct Shared<J: Job> {
@@ -63,9 +65,14 @@ impl<J: Job> Sender<J> {
         };
         let shared = Arc::new(Shared { state: Mutex::new(state), changes, wake_owner: Box::new(wake_owner) });
         let reactor = Reactor::new()?;
-        let sender = Self { shared: shared.clone(), waker: reactor.waker()? };
-        std::thread::Builder::new().name("webhooks sender".into()).spawn(move || shared.send(Runtime::new(reactor)))?;
-        Ok(sender)
+        let (waker, theirs) = (reactor.waker()?, shared.clone());
+        let thread = Builder::new().name("webhooks sender".into()).spawn(move || theirs.send(Runtime::new(reactor)))?;
+        Ok(Self { shared, waker, thread })
+    }
+
+    /// Only a bug ends the thread, and then nothing more is sent.
+    pub fn has_died(&self) -> bool {
+        self.thread.is_finished()
     }
 
     /// Lets the owner change the schedule, then has whatever that made possible started.
