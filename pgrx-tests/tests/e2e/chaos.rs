@@ -68,7 +68,7 @@ fn soak_through_two_hundred_faults_and_a_million_events() {
     let peak = Run::new(Plan { faults, events, largest_transaction: 200 }).run();
     println!("peak {peak:?}");
     assert!(peak.threads > 0, "the worker was never seen");
-    assert!(peak.memory_kb < 256 * 1024 && peak.threads < 400 && peak.descriptors < 600, "{peak:?}");
+    assert!(peak.memory_kb < 256 * 1024 && peak.threads < 32 && peak.descriptors < 600, "{peak:?}");
 }
 
 impl Run {
