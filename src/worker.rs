@@ -247,14 +247,14 @@ impl Worker {
     fn record_now(&mut self) {
         self.recorder.add(self.sender.take_finished());
         for (receipt, next_due) in self.recorder.write(&mut self.session) {
-            self.backlog.release(&receipt, next_due);
+            self.backlog.release(&receipt.queued, next_due);
         }
         self.backlog.set_blocked(self.recorder.blocked_endpoints());
     }
 
     fn time_to_next_work(&mut self) -> Duration {
-        // A lock wait inside a transaction resets the latch, so news may have come without a wake-up.
         let will_poll = self.wakes.available_from() > Instant::now();
+        // A lock wait inside a transaction resets the latch, so news may have come without a wake-up.
         if self.seat.prepare_to_wait(will_poll) && !will_poll {
             return Duration::ZERO;
         }

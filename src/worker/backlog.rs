@@ -1,7 +1,7 @@
 //! Where the worker stands in each endpoint's queue, and which endpoint to read next.
 
 use super::board;
-use super::job::{Job, Queued, Receipt};
+use super::job::{Job, Queued};
 use super::lanes::Lanes;
 use super::targets::Prepared;
 use crate::delivery::budget::{Budget, Share};
@@ -182,15 +182,11 @@ impl Backlog {
     }
 
     pub fn put_back(&mut self, row: &Queued) {
-        self.let_go(row, Some(row.due_at));
+        self.release(row, Some(row.due_at));
     }
 
-    /// The outcome is in the tables. `next_due` is given if the row is still in the queue.
-    pub fn release(&mut self, receipt: &Receipt, next_due: Option<Time>) {
-        self.let_go(&receipt.queued, next_due);
-    }
-
-    fn let_go(&mut self, row: &Queued, next_due: Option<Time>) {
+    /// The row leaves memory. `next_due` is given if it is still in the queue.
+    pub fn release(&mut self, row: &Queued, next_due: Option<Time>) {
         let occupied_lane = self.taken.remove(&row.id).unwrap_or_default();
         if let Some(lane) = row.lane {
             let lanes = &mut self.cursor(row.endpoint).lanes;
