@@ -1,5 +1,6 @@
 
 -- Events and their deliveries. Rust inserts into event, queue and history by column position.
+-- A row's created_at is the time that its id holds, and no two rows of an endpoint share one.
 --
 -- Every table has a primary key, or a publication of all tables would forbid our deletes.
 -- Vacuum may not truncate the busy ones, because that takes a lock which would block emit.
@@ -55,10 +56,8 @@ CREATE TABLE webhooks_internal.queue (
 CREATE INDEX queue_by_due ON webhooks_internal.queue (endpoint, due_at) WITH (deduplicate_items = off);
 CREATE INDEX queue_by_event ON webhooks_internal.queue (event_id);
 CREATE INDEX queue_by_lane ON webhooks_internal.queue (endpoint, lane, created_at) WHERE lane IS NOT NULL;
-CREATE INDEX queue_retrying ON webhooks_internal.queue (endpoint, id) WHERE attempts > 0;
+CREATE INDEX queue_retrying ON webhooks_internal.queue (endpoint, created_at) WHERE attempts > 0;
 CREATE UNIQUE INDEX queue_one_replay ON webhooks_internal.queue (replay_of) WHERE replay_of IS NOT NULL;
-
-CREATE TYPE webhooks_internal.final_state AS ENUM ('success', 'failed', 'dead');
 
 -- Finished deliveries, each with the attempt that ended it, so a first-try success is one row.
 CREATE TABLE webhooks_internal.history (
@@ -68,12 +67,13 @@ CREATE TABLE webhooks_internal.history (
   attempted_at timestamptz,
   endpoint integer NOT NULL,
   revision integer NOT NULL,
-  state webhooks_internal.final_state NOT NULL,
   duration_ms integer,
   http_status smallint,
   attempts smallint NOT NULL,
   livemode boolean NOT NULL,
   envelope boolean NOT NULL,
+  -- Text as in the views, so that a query for a state uses an index, or skips this table for 'pending'.
+  state text COLLATE "C" NOT NULL CHECK (state IN ('success', 'failed', 'dead')),
   id text COLLATE "C" PRIMARY KEY,
   event_id text COLLATE "C" NOT NULL,
   replay_of text COLLATE "C",
@@ -82,7 +82,8 @@ CREATE TABLE webhooks_internal.history (
 ) WITH (vacuum_truncate = off);
 CREATE INDEX history_by_event ON webhooks_internal.history (event_id);
 -- Serves every filter of history() and every keep time of retention.
-CREATE INDEX history_by_endpoint ON webhooks_internal.history (endpoint, state, livemode, id) WITH (deduplicate_items = off);
+CREATE INDEX history_by_endpoint ON webhooks_internal.history (endpoint, state, livemode, created_at) WITH (deduplicate_items = off);
+CREATE INDEX history_unsuccessful ON webhooks_internal.history (state, created_at) WHERE state <> 'success';
 
 -- The attempts that did not end their delivery.
 CREATE TABLE webhooks_internal.attempt (
@@ -98,5 +99,4 @@ CREATE TABLE webhooks_internal.attempt (
 
 -- The ranges of history_by_endpoint that an endpoint can have.
 CREATE VIEW webhooks_internal.history_class (rank, state, livemode) AS
-VALUES (1, 'success'::webhooks_internal.final_state, true), (2, 'failed', true), (3, 'dead', true),
-  (4, 'success', false), (5, 'failed', false);
+VALUES (1, 'success', true), (2, 'failed', true), (3, 'dead', true), (4, 'success', false), (5, 'failed', false);

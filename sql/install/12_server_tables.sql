@@ -30,6 +30,15 @@ CREATE TABLE webhooks_internal.notification (
   PRIMARY KEY (created_at, endpoint, kind)
 );
 
+-- How far retention has been through the events since started_at. Those that it left are needed by a
+-- delivery and go with it, so no later worker has to look at them again.
+CREATE TABLE webhooks_internal.retention_mark (
+  only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+  event_id text COLLATE "C" NOT NULL DEFAULT '',
+  started_at timestamptz NOT NULL DEFAULT now()
+);
+INSERT INTO webhooks_internal.retention_mark DEFAULT VALUES;
+
 -- The worker sends only while the marker, which is dumped, agrees with this row, which is not,
 -- and with the database's OID. So a restored dump or a template's copy comes up held, while
 -- failover and pg_upgrade carry on.
@@ -58,7 +67,7 @@ DECLARE
 BEGIN
   FOR dumped IN
     SELECT oid FROM pg_class
-    WHERE relnamespace = 'webhooks_internal'::regnamespace AND relkind IN ('r', 'S') AND relname NOT IN ('builtin_profile', 'node', 'key')
+    WHERE relnamespace = 'webhooks_internal'::regnamespace AND relkind IN ('r', 'S') AND relname NOT IN ('builtin_profile', 'retention_mark', 'node', 'key')
   LOOP
     PERFORM pg_extension_config_dump(dumped, '');
   END LOOP;

@@ -54,6 +54,8 @@ CREATE FUNCTION webhooks_internal.key_text()
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_key_text';
 CREATE FUNCTION webhooks_internal.key_opens(key text, sealed bytea)
 RETURNS boolean LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'webhooks_key_opens';
+CREATE FUNCTION webhooks_internal.key_reseal(old_key text, sealed bytea)
+RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_key_reseal';
 CREATE FUNCTION webhooks_internal.key_import(key text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_key_import';
 CREATE FUNCTION webhooks_internal.key_problem()

@@ -22,9 +22,6 @@ END $$;
 CREATE EVENT TRIGGER webhooks_key_publication ON ddl_command_end WHEN TAG IN ('CREATE PUBLICATION', 'ALTER PUBLICATION')
 EXECUTE FUNCTION webhooks_internal.guard_key_publication();
 
-CREATE FUNCTION webhooks_internal.key_reseal(old_key text, sealed bytea)
-RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_key_reseal';
-
 -- These two run with the caller's rights, so a grant alone gives nobody the key.
 CREATE FUNCTION webhooks.export_key() RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -67,14 +67,6 @@ BEGIN
   INSERT INTO webhooks_internal.subscription SELECT account, webhooks_internal.fold(unnest(new_events)), endpoint;
 END $$;
 
--- Declares this database the original. See the marker table.
-CREATE FUNCTION webhooks_internal.claim_database() RETURNS void
-LANGUAGE sql AS $$
-  UPDATE webhooks_internal.node SET token = gen_random_uuid(), database = (SELECT oid FROM pg_database WHERE datname = current_database());
-  DELETE FROM webhooks_internal.marker;
-  INSERT INTO webhooks_internal.marker SELECT token FROM webhooks_internal.node;
-$$;
-
 CREATE TYPE webhooks.new_endpoint AS (id text, secret text);
 COMMENT ON TYPE webhooks.new_endpoint IS 'What create_endpoint returns.';
 COMMENT ON COLUMN webhooks.new_endpoint.id IS 'The endpoint''s id.';

@@ -7,13 +7,15 @@ SELECT id, internal, header_names,
   CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN url ELSE split_part(url, '?', 1) END AS url
 FROM webhooks_internal.revision;
 
+-- The planner passes conditions and joins down to the tables of a union only if each half is a bare table,
+-- and both spell out the same types.
 CREATE VIEW webhooks_internal.delivery AS
-SELECT id, event_id, endpoint, revision, envelope, replay_of, attempts, created_at, 'pending' AS state, true AS livemode, due_at,
+SELECT id, event_id, endpoint, revision, envelope, replay_of, attempts, created_at, 'pending'::text COLLATE "C" AS state, true AS livemode, due_at,
   NULL::timestamptz AS finished_at, NULL::timestamptz AS attempted_at, NULL::integer AS duration_ms, NULL::smallint AS http_status,
   NULL::text AS error, NULL::text AS excerpt
 FROM webhooks_internal.queue
 UNION ALL
-SELECT id, event_id, endpoint, revision, envelope, replay_of, attempts, created_at, state::text, livemode, NULL,
+SELECT id, event_id, endpoint, revision, envelope, replay_of, attempts, created_at, state, livemode, NULL::timestamptz,
   finished_at, attempted_at, duration_ms, http_status, error, excerpt
 FROM webhooks_internal.history;
 
@@ -64,17 +66,16 @@ LEFT JOIN webhooks_internal.event v ON v.id = d.event_id
 LEFT JOIN webhooks_internal.attempt a ON a.delivery_id = d.id AND a.number = d.attempts;
 
 CREATE VIEW webhooks.attempts AS
-SELECT a.delivery_id, a.event_id, e.account, e.id AS endpoint, a.number::integer AS attempt, a.attempted_at, a.error IS NULL AS success,
+SELECT d.id AS delivery_id, d.event_id, e.account, e.id AS endpoint, a.number::integer AS attempt, a.attempted_at, a.error IS NULL AS success,
   a.http_status::integer, a.duration_ms, a.error,
   CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN a.excerpt END AS response_excerpt
-FROM (
-  SELECT a.delivery_id, d.event_id, d.endpoint, a.number, a.attempted_at, a.http_status, a.duration_ms, a.error, a.excerpt
-  FROM webhooks_internal.attempt a JOIN webhooks_internal.delivery d ON d.id = a.delivery_id
+FROM webhooks_internal.delivery d
+CROSS JOIN LATERAL (
+  SELECT a.number, a.attempted_at, a.http_status, a.duration_ms, a.error, a.excerpt FROM webhooks_internal.attempt a WHERE a.delivery_id = d.id
   UNION ALL
-  SELECT id, event_id, endpoint, attempts, attempted_at, http_status, duration_ms, error, excerpt
-  FROM webhooks_internal.history WHERE attempted_at IS NOT NULL
+  SELECT d.attempts, d.attempted_at, d.http_status, d.duration_ms, d.error, d.excerpt WHERE d.attempted_at IS NOT NULL
 ) a
-LEFT JOIN webhooks_internal.endpoint e ON e.key = a.endpoint;
+LEFT JOIN webhooks_internal.endpoint e ON e.key = d.endpoint;
 
 CREATE VIEW webhooks.notifications AS
 SELECT n.created_at, e.account, e.id AS endpoint, n.kind, n.message

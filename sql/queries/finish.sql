@@ -3,5 +3,5 @@ DELETE FROM webhooks_internal.queue q
 USING (SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8))
   AS o (id, state, due_at, attempted_at, duration_ms, http_status, error, excerpt)
 WHERE q.id = o.id
-RETURNING q.created_at, now(), o.attempted_at, q.endpoint, q.revision, o.state::webhooks_internal.final_state, o.duration_ms,
-  o.http_status, (q.attempts + (o.attempted_at IS NOT NULL)::integer)::smallint, true, q.envelope, q.id, q.event_id, q.replay_of, o.error, o.excerpt
+RETURNING q.created_at, now(), o.attempted_at, q.endpoint, q.revision, o.duration_ms, o.http_status,
+  (q.attempts + (o.attempted_at IS NOT NULL)::integer)::smallint, true, q.envelope, o.state, q.id, q.event_id, q.replay_of, o.error, o.excerpt

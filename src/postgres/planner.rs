@@ -12,7 +12,7 @@ const MIN_ROWS: f64 = 10_000.0;
 const MIN_PAGES: pg_sys::BlockNumber = 200;
 const MIN_INDEX_PAGES: pg_sys::BlockNumber = 50;
 /// These never have more than a few rows.
-const SMALL_TABLES: [&CStr; 4] = [c"node", c"marker", c"key", c"builtin_profile"];
+const SMALL_TABLES: [&CStr; 5] = [c"node", c"retention_mark", c"marker", c"key", c"builtin_profile"];
 
 static PREVIOUS_HOOK: OnceLock<pg_sys::get_relation_info_hook_type> = OnceLock::new();
 

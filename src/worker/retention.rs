@@ -1,7 +1,6 @@
 //! Runs retention in small steps between the worker's other duties.
 
 use super::session::Session;
-use crate::postgres::datum::Jsonb;
 use std::time::{Duration, Instant};
 
 const ROWS_PER_STEP: i32 = 500;
@@ -13,23 +12,16 @@ const VISIT_INTERVAL: Duration = Duration::from_secs(60 * 60);
 
 pub struct Retention {
     pub next_step: Instant,
-    /// Where the last step stopped, in a form that only the SQL function reads.
-    position: Jsonb,
+    /// Where the pass stands, in a form that only the SQL function reads. `None` between passes.
+    progress: Option<String>,
     /// The shortest time that anything is kept for. Known once a pass has finished.
     shortest_keep: Option<Duration>,
-    in_pass: bool,
     recorded_since_step: usize,
 }
 
 impl Retention {
     pub fn new(now: Instant) -> Self {
-        Self {
-            next_step: now + FIRST_PASS,
-            position: Jsonb("{}".into()),
-            shortest_keep: None,
-            in_pass: false,
-            recorded_since_step: 0,
-        }
+        Self { next_step: now + FIRST_PASS, progress: None, shortest_keep: None, recorded_since_step: 0 }
     }
 
     /// The times to keep may have changed.
@@ -38,18 +30,18 @@ impl Retention {
     }
 
     pub fn has_finished_a_pass(&self) -> bool {
-        self.shortest_keep.is_some() && !self.in_pass
+        self.shortest_keep.is_some() && self.progress.is_none()
     }
 
     pub fn time_to_next_visit(&self) -> Duration {
-        let shortest_keep = self.shortest_keep.filter(|_| !self.in_pass);
+        let shortest_keep = self.shortest_keep.filter(|_| self.progress.is_none());
         shortest_keep.map_or(Duration::ZERO, |keep| keep.clamp(SHORTEST_INTERVAL, VISIT_INTERVAL))
     }
 
     /// A step also comes early when deliveries are `recorded` nearly as fast as steps remove them.
     pub fn step(&mut self, session: &mut Session, recorded: usize) {
         const RECORDED_PER_STEP: usize = ROWS_PER_STEP as usize * 9 / 10;
-        self.recorded_since_step = if self.in_pass { self.recorded_since_step + recorded } else { 0 };
+        self.recorded_since_step = if self.progress.is_some() { self.recorded_since_step + recorded } else { 0 };
         let started = Instant::now();
         if started < self.next_step && self.recorded_since_step < RECORDED_PER_STEP {
             return;
@@ -57,17 +49,17 @@ impl Retention {
         self.recorded_since_step = self.recorded_since_step.saturating_sub(RECORDED_PER_STEP);
         let step = || {
             Ok(query!("retention_step")
-                .rows(&[&self.position, &ROWS_PER_STEP], |row| (row.next(), row.next::<Option<f64>>()))
+                .rows(&[&self.progress, &ROWS_PER_STEP], |row| (row.next(), row.next::<Option<f64>>()))
                 .pop())
         };
-        let Some((position, shortest_keep)) = session.transaction(step).flatten() else {
+        let Some((progress, shortest_keep)) = session.transaction(step).flatten() else {
             (self.next_step, self.recorded_since_step) = (Instant::now() + SHORTEST_INTERVAL, 0);
             return;
         };
-        (self.position, self.in_pass) = (position, shortest_keep.is_none());
+        self.progress = progress;
         self.shortest_keep = shortest_keep.map(Duration::from_secs_f64).or(self.shortest_keep);
         let rest = match self.shortest_keep {
-            Some(keep) if !self.in_pass => keep.clamp(SHORTEST_INTERVAL, PASS_INTERVAL),
+            Some(keep) if self.progress.is_none() => keep.clamp(SHORTEST_INTERVAL, PASS_INTERVAL),
             _ if self.recorded_since_step >= RECORDED_PER_STEP => Duration::ZERO,
             _ => started.elapsed() * 3,
         };

@@ -24,19 +24,6 @@ const SETTINGS: &[(&CStr, &str)] = &[
     (c"lock_timeout", "20ms"),
     // What we record is on disk before we act on it, but a missing standby does not stop us.
     (c"synchronous_commit", "local"),
-    // Plans are kept while tables grow from nothing to millions of rows, so only index lookups will do.
-    (c"plan_cache_mode", "force_generic_plan"),
-    (c"enable_seqscan", "off"),
-    (c"enable_bitmapscan", "off"),
-    (c"enable_hashjoin", "off"),
-    (c"enable_mergejoin", "off"),
-    (c"enable_material", "off"),
-    (c"enable_memoize", "off"),
-    (c"enable_indexscan", "on"),
-    (c"enable_tidscan", "on"),
-    (c"enable_nestloop", "on"),
-    (c"max_parallel_workers_per_gather", "0"),
-    (c"jit", "off"),
 ];
 
 pub struct Session {
@@ -54,7 +41,7 @@ impl Session {
         background::connect(Some(database));
         let extension = transaction::run(|| {
             SETTINGS.iter().for_each(|(name, value)| guc::set_for_session(name, value));
-            Ok(catalog::extension())
+            Ok(catalog::extension().inspect(|_| query!("planner_settings").run(&[])))
         });
         let extension = extension.map_err(|caught| Error::new(code::WRONG_STATE, caught.message))?;
         board::roster(|roster| roster.set_trouble(database, None));

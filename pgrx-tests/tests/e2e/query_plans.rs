@@ -42,6 +42,10 @@ fn queries(db: &Db) -> Vec<String> {
         format!("webhooks.history('large', before => '{finished}')"),
         "webhooks.history('small')".into(),
         format!("webhooks.deliveries WHERE event_id = '{event}'"),
+        format!("webhooks.attempts WHERE event_id = '{event}'"),
+        format!("webhooks.attempts WHERE delivery_id = '{finished}'"),
+        "webhooks.deliveries WHERE state = 'dead'".into(),
+        "webhooks.deliveries WHERE endpoint = 'large' AND state = 'success'".into(),
         format!("webhooks.replay('{finished}')"),
         format!("webhooks.retry_now('{pending}')"),
         format!("webhooks.cancel('{pending}')"),
@@ -83,6 +87,32 @@ fn small_jobs_stay_small_when_the_tables_outgrow_their_statistics() {
     fx.db.execute("ANALYZE");
     check(&fx.db, "with fresh statistics");
     assert!(faults.is_empty(), "{faults:#?}");
+}
+
+#[test]
+fn joins_between_the_views_use_indexes() {
+    let fx = Fixture::with_settings(&[("webhooks.enabled", "off")]);
+    for (endpoint, count) in [("small", 1), ("large", GROWTH)] {
+        fx.endpoint_with(endpoint, &format!("events => '{{{endpoint}.*}}'"));
+        fill(&fx.db, endpoint, count);
+    }
+    fx.db.execute("UPDATE webhooks_internal.history SET attempts = 1, attempted_at = finished_at; ANALYZE");
+    for from in [
+        "webhooks.deliveries e",
+        "webhooks.events e JOIN webhooks.deliveries d ON d.event_id = e.id",
+        "webhooks.events e JOIN webhooks.attempts a ON a.event_id = e.id",
+        "webhooks.deliveries e JOIN webhooks.attempts a ON a.delivery_id = e.id",
+    ] {
+        let read = pages(&fx.db, &format!("SELECT * FROM {from} WHERE e.subject = 'small'"));
+        assert!(read < 200, "{from} took {read} pages");
+    }
+}
+
+#[test]
+fn a_query_for_pending_deliveries_does_not_read_the_history() {
+    let fx = Fixture::with_endpoint("crm");
+    let plan = fx.db.lines("EXPLAIN SELECT * FROM webhooks.deliveries WHERE state = 'pending'").join("\n");
+    assert!(plan.contains("on queue") && !plan.contains("history"), "{plan}");
 }
 
 /// Vacuum leaves a drained queue with pages and no rows, so the planner expects none however it grows.

@@ -90,12 +90,12 @@ fn purge_covers_every_account_and_more_rows_than_one_step() {
     fx.db.execute(&format!(
         "SELECT webhooks.hold_all();
          SELECT count(webhooks.create_endpoint('{}', id => 'crm', account => n::text, internal => true))
-         FROM generate_series(1, 60) n;
-         SELECT count(webhooks.emit('order.paid', '{{}}', n::text)) FROM generate_series(1, 60) n, generate_series(1, 37);
+         FROM generate_series(1, 111) n;
+         SELECT count(webhooks.emit('order.paid', '{{}}', n::text)) FROM generate_series(1, 111) n, generate_series(1, 21);
          SELECT webhooks.release_all('cancel')",
         fx.receiver.url("/crm")
     ));
-    assert_eq!(call(&fx.db, "purge('0')"), "2220");
+    assert_eq!(call(&fx.db, "purge('0')"), "2331");
     assert_eq!(fx.db.count("webhooks.deliveries") + fx.db.count("webhooks.events"), 0);
 }
 
@@ -148,4 +148,47 @@ fn a_pass_does_not_read_the_history_that_it_keeps() {
     };
     let (short, long) = (pages_read_after_adding(500), pages_read_after_adding(8000));
     assert!(long < short * 2, "{short} pages, then {long}");
+}
+
+#[test]
+fn a_new_worker_does_not_go_through_the_events_that_an_earlier_one_had_to_leave() {
+    const NEEDED: usize = 2000;
+    let fx = Fixture::with_settings(&[("webhooks.keep_events", "0"), ("webhooks.enabled", "off")]);
+    fx.endpoint_with("crm", "events => '{order.*}'");
+    fx.db.emit_many("order.paid", NEEDED);
+    let lookups_after_a_pass = || {
+        fx.db.emit("nobody.listens", "{}");
+        fx.db.wait_for("SELECT count(*) FROM webhooks.events WHERE type = 'nobody.listens'", "0");
+        // A clean stop writes out the worker's statistics.
+        fx.cluster.restart();
+        fx.db.int("SELECT idx_scan FROM pg_stat_all_indexes WHERE indexrelname = 'queue_by_event'")
+    };
+    let (first, second) = (lookups_after_a_pass(), lookups_after_a_pass());
+    assert!(first >= NEEDED as i64 && second - first < 100, "{first} lookups, then {second}");
+}
+
+#[test]
+fn an_event_that_commits_behind_the_mark_goes_when_retention_starts_over() {
+    let fx = Fixture::with_settings(&[("webhooks.keep_events", "0")]);
+    let late = fx.cluster.connect();
+    late.execute("BEGIN");
+    late.emit("nobody.listens", "{}");
+    fx.db.emit("nobody.listens", "{}");
+    fx.db.wait_for("SELECT count(*) FROM webhooks.events", "0");
+    late.execute("COMMIT; UPDATE webhooks_internal.retention_mark SET started_at = started_at - '1 day'::interval");
+    fx.db.wait_for("SELECT count(*) FROM webhooks.events", "0");
+}
+
+#[test]
+fn the_urls_of_a_deleted_endpoint_go_with_its_history() {
+    let fx = Fixture::with_endpoint("erp");
+    with_every_state(&fx);
+    call(&fx.db, "update_endpoint('crm', url => 'https://localhost:1/crm')");
+    call(&fx.db, "delete_endpoint('crm')");
+    let stored = "SELECT count(*) FILTER (WHERE url ~ 'crm'), count(*) FILTER (WHERE url ~ 'erp')
+        FROM webhooks_internal.revision";
+    call(&fx.db, "purge()");
+    assert_eq!(fx.db.value(stored), "2|1");
+    call(&fx.db, "define_profile('brief', keep_success => '0', keep_failed => '0', keep_test => '0')");
+    fx.db.wait_for(stored, "0|1");
 }

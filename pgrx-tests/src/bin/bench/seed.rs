@@ -28,7 +28,7 @@ pub fn history(ours: &Ours) {
         "INSERT INTO webhooks_internal.history (created_at, finished_at, attempted_at, endpoint, revision, state,
            duration_ms, http_status, attempts, livemode, envelope, id, event_id, error)
          SELECT v.created_at, v.created_at, v.created_at, e.key, e.revision,
-           CASE WHEN failed THEN 'failed'::webhooks_internal.final_state ELSE 'success' END,
+           CASE WHEN failed THEN 'failed' ELSE 'success' END,
            1, CASE WHEN failed THEN 400 ELSE 204 END, 1, true, true, d.id, v.id, CASE WHEN failed THEN 'HTTP 400' END
          {DELIVERIES}"
     );

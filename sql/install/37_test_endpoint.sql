@@ -11,6 +11,7 @@ DECLARE
   obstacle text := webhooks_internal.routing_obstacle(target.events, target.filter);
   event_id text := webhooks_internal.new_id('evt_test_');
   delivery_id text := webhooks_internal.new_id('dlv_');
+  created_at timestamptz := webhooks_internal.id_time(delivery_id);
   data text := format('{"message":%s}', to_json(profile.test_message));
   sent record;
 BEGIN
@@ -22,10 +23,11 @@ BEGIN
   VALUES (webhooks_internal.id_time(event_id), event_id, account, 'webhook.test', '1', data);
   SELECT * INTO sent FROM jsonb_to_record(webhooks_internal.send_test(target.revision, profile.envelope, event_id, delivery_id, data))
     AS (attempted boolean, duration_ms integer, http_status integer, error text, excerpt text);
-  INSERT INTO webhooks_internal.history VALUES (webhooks_internal.id_time(delivery_id), clock_timestamp(),
-    CASE WHEN sent.attempted THEN webhooks_internal.id_time(delivery_id) END, target.key, target.revision,
-    CASE WHEN sent.error IS NULL THEN 'success' ELSE 'failed' END::webhooks_internal.final_state, sent.duration_ms, sent.http_status,
-    sent.attempted::integer, false, profile.envelope, delivery_id, event_id, NULL, sent.error, sent.excerpt);
+  INSERT INTO webhooks_internal.history (id, event_id, endpoint, revision, envelope, livemode, created_at, finished_at, state,
+    attempts, attempted_at, duration_ms, http_status, error, excerpt)
+  VALUES (delivery_id, event_id, target.key, target.revision, profile.envelope, false, created_at, clock_timestamp(),
+    CASE WHEN sent.error IS NULL THEN 'success' ELSE 'failed' END,
+    sent.attempted::integer, CASE WHEN sent.attempted THEN created_at END, sent.duration_ms, sent.http_status, sent.error, sent.excerpt);
   RETURN (sent.error IS NULL, event_id, delivery_id, sent.http_status, sent.duration_ms, sent.error, sent.excerpt, obstacle IS NULL, obstacle);
 END $$;
 COMMENT ON FUNCTION webhooks.test_endpoint IS 'Sends one signed test request now, from this session, and returns what happened.';

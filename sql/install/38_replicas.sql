@@ -1,13 +1,18 @@
 
+-- The subscription that copies one of our tables from another server, if any does.
+CREATE FUNCTION webhooks_internal.copied_by(relation regclass) RETURNS name
+LANGUAGE sql STABLE
+RETURN (SELECT s.subname FROM pg_subscription_rel r JOIN pg_subscription s ON s.oid = r.srsubid WHERE r.srrelid = relation LIMIT 1);
+
 -- A local change to replicated configuration would be overwritten, or would take a key that the
 -- publisher uses later, which stops replication. Changes that replication applies fire no such trigger.
 CREATE FUNCTION webhooks_internal.refuse_on_subscriber() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   PERFORM webhooks_internal.fail('55000', NULL, 'endpoints, secrets, profiles and event types cannot be changed on this server',
-    format('Subscription "%s" copies them from another server.', s.subname),
+    format('Subscription "%s" copies them from another server.', subscription),
     'Make the change on the publisher. To stop sending from this server, call webhooks.hold_all().')
-  FROM pg_subscription_rel r JOIN pg_subscription s ON s.oid = r.srsubid WHERE r.srrelid = TG_RELID;
+  FROM webhooks_internal.copied_by(TG_RELID) subscription WHERE subscription IS NOT NULL;
   RETURN coalesce(NEW, OLD);
 END $$;
 

@@ -1,0 +1,42 @@
+
+-- Finding what an argument names, or raising the error that says why not.
+
+CREATE FUNCTION webhooks_internal.find_profile(name text, parameter text) RETURNS webhooks_internal.profile
+LANGUAGE plpgsql AS $$
+DECLARE
+  wanted text := webhooks_internal.keyword(webhooks_internal.require(name, parameter));
+  profile webhooks_internal.profile;
+BEGIN
+  SELECT * INTO profile FROM webhooks_internal.profile p WHERE p.name = wanted;
+  IF NOT FOUND THEN
+    PERFORM webhooks_internal.fail('42704', parameter, format('profile "%s" does not exist', left(name, 120)),
+      hint => 'The view webhooks.profiles lists the profiles.');
+  END IF;
+  RETURN profile;
+END $$;
+
+-- With for_update, changes to one endpoint take turns. Neither emit nor the worker takes that lock.
+CREATE FUNCTION webhooks_internal.find_endpoint(account text, endpoint text, for_update boolean DEFAULT false)
+RETURNS webhooks_internal.endpoint_status LANGUAGE plpgsql AS $$
+DECLARE
+  wanted_account text := webhooks_internal.check_account(account);
+  wanted_id text := webhooks_internal.trimmed(webhooks_internal.require(endpoint, 'endpoint'));
+  status webhooks_internal.endpoint_status;
+BEGIN
+  IF for_update THEN
+    PERFORM FROM webhooks_internal.endpoint e WHERE e.account = wanted_account AND e.id = wanted_id AND e.deleted_at IS NULL FOR UPDATE;
+  END IF;
+  SELECT * INTO status FROM webhooks_internal.endpoint_status e WHERE e.account = wanted_account AND e.id = wanted_id AND e.deleted_at IS NULL;
+  IF NOT FOUND THEN
+    PERFORM webhooks_internal.fail('42704', 'endpoint', format('endpoint "%s" does not exist', left(wanted_id, 255)),
+      format('The account is "%s".', wanted_account), 'The view webhooks.endpoints lists the endpoints and their accounts.');
+  END IF;
+  RETURN status;
+END $$;
+
+CREATE FUNCTION webhooks_internal.require_active(endpoint webhooks_internal.endpoint_status, parameter text) RETURNS void
+LANGUAGE sql AS $$
+  SELECT webhooks_internal.fail('55000', parameter, format('endpoint "%s" is not active', endpoint.id),
+    format('It is %s.', endpoint.state), CASE WHEN endpoint.state <> 'deleted' THEN 'Call webhooks.enable_endpoint() first.' END)
+  WHERE endpoint.state <> 'active'
+$$;

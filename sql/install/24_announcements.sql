@@ -1,0 +1,35 @@
+
+-- Tells the worker and other sessions of changed configuration.
+-- Triggers and not calls, so that changes made by logical replication are announced too.
+CREATE FUNCTION webhooks_internal.announce_change() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  changed record := coalesce(NEW, OLD);
+BEGIN
+  IF TG_TABLE_NAME = 'secret' THEN
+    IF changed.owner <> 0 THEN
+      PERFORM webhooks_internal.endpoint_changed(changed.owner);
+    ELSE
+      PERFORM webhooks_internal.endpoint_changed(e.key) FROM webhooks_internal.endpoint e
+      WHERE e.account = changed.account AND e.secret_owner = 0 AND e.deleted_at IS NULL;
+    END IF;
+    RETURN NULL;
+  ELSIF TG_TABLE_NAME = 'endpoint' THEN
+    PERFORM webhooks_internal.endpoint_changed(changed.key);
+  ELSIF TG_TABLE_NAME = 'custom_profile' THEN
+    PERFORM webhooks_internal.everything_changed();
+  END IF;
+  PERFORM webhooks_internal.routing_changed();
+  RETURN NULL;
+END $$;
+
+DO $$
+DECLARE
+  name text;
+BEGIN
+  FOREACH name IN ARRAY '{endpoint,subscription,secret,custom_profile,event_type}'::text[] LOOP
+    EXECUTE format('CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OR DELETE ON webhooks_internal.%I '
+      'FOR EACH ROW EXECUTE FUNCTION webhooks_internal.announce_change()', name);
+    EXECUTE format('ALTER TABLE webhooks_internal.%I ENABLE ALWAYS TRIGGER announce_change', name);
+  END LOOP;
+END $$;

@@ -1,0 +1,51 @@
+
+-- Declares this database the original. See the marker table.
+CREATE FUNCTION webhooks_internal.claim_database() RETURNS void
+LANGUAGE sql AS $$
+  UPDATE webhooks_internal.node SET token = gen_random_uuid(), database = (SELECT oid FROM pg_database WHERE datname = current_database());
+  DELETE FROM webhooks_internal.marker;
+  INSERT INTO webhooks_internal.marker SELECT token FROM webhooks_internal.node;
+$$;
+
+CREATE FUNCTION webhooks.hold(endpoint text, account text DEFAULT 'default')
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  target webhooks_internal.endpoint_status := webhooks_internal.find_endpoint(account, endpoint, for_update => true);
+BEGIN
+  UPDATE webhooks_internal.endpoint e SET held = true WHERE e.key = target.key;
+END $$;
+COMMENT ON FUNCTION webhooks.hold IS 'Keeps queueing for an endpoint, but sends it nothing.';
+
+CREATE FUNCTION webhooks.release(endpoint text, account text DEFAULT 'default')
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  target webhooks_internal.endpoint_status := webhooks_internal.find_endpoint(account, endpoint, for_update => true);
+BEGIN
+  UPDATE webhooks_internal.endpoint e SET held = false WHERE e.key = target.key;
+END $$;
+COMMENT ON FUNCTION webhooks.release IS 'Undoes hold.';
+
+CREATE FUNCTION webhooks.hold_all()
+RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+  UPDATE webhooks_internal.node SET held = true;
+  SELECT webhooks_internal.everything_changed();
+$$;
+COMMENT ON FUNCTION webhooks.hold_all IS 'Keeps queueing in this database, but sends nothing.';
+
+CREATE FUNCTION webhooks.release_all(backlog text DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  backlog := webhooks_internal.choice(backlog, 'backlog', 'send', 'cancel');
+  IF backlog IS NULL AND (SELECT is_copy FROM webhooks_internal.node_status) THEN
+    PERFORM webhooks_internal.fail('55000', 'backlog', 'this database is a restored or copied one, so say what to do with its backlog',
+      'Its endpoints are those of the original, which may have sent the pending deliveries already.',
+      'Pass backlog => ''send'' if this database replaces the original, or backlog => ''cancel'' to end them as failed.');
+  END IF;
+  IF backlog = 'cancel' THEN
+    PERFORM webhooks_internal.end_pending(endpoint, 'stopped: The backlog was cancelled.')
+    FROM unnest(ARRAY(SELECT endpoint FROM webhooks_internal.queue_head)) endpoint;
+  END IF;
+  UPDATE webhooks_internal.node SET held = false;
+  PERFORM webhooks_internal.claim_database(), webhooks_internal.everything_changed();
+END $$;
+COMMENT ON FUNCTION webhooks.release_all IS 'Undoes hold_all, and lets a restored or copied database send.';

@@ -1,0 +1,86 @@
+
+CREATE FUNCTION webhooks_internal.find_delivery(account text, delivery_id text) RETURNS webhooks_internal.delivery
+LANGUAGE plpgsql AS $$
+DECLARE
+  wanted_account text := webhooks_internal.check_account(account);
+  wanted_id text := webhooks_internal.keyword(webhooks_internal.require(delivery_id, 'delivery_id'));
+  delivery webhooks_internal.delivery;
+BEGIN
+  SELECT d.* INTO delivery FROM webhooks_internal.delivery d
+  WHERE d.id = wanted_id AND (SELECT e.account FROM webhooks_internal.endpoint e WHERE e.key = d.endpoint) = wanted_account;
+  IF NOT FOUND THEN
+    PERFORM webhooks_internal.fail('42704', 'delivery_id', format('delivery "%s" does not exist', left(wanted_id, 120)),
+      format('The account is "%s".', wanted_account), 'A delivery id starts with "dlv_", and retention removes old ones. retry_now and cancel take an endpoint as endpoint => its id.');
+  END IF;
+  RETURN delivery;
+END $$;
+
+CREATE FUNCTION webhooks.replay(delivery_id text, use_current boolean DEFAULT false, account text DEFAULT 'default')
+RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  source webhooks_internal.delivery := webhooks_internal.find_delivery(account, delivery_id);
+  target webhooks_internal.endpoint_status;
+  event record;
+BEGIN
+  PERFORM webhooks_internal.require(use_current, 'use_current');
+  IF source.state = 'pending' THEN
+    PERFORM webhooks_internal.fail('55000', 'delivery_id', format('delivery "%s" is still pending', source.id),
+      hint => 'Send it now with webhooks.retry_now().');
+  ELSIF NOT source.livemode THEN
+    PERFORM webhooks_internal.fail('55000', 'delivery_id', format('delivery "%s" is a test, and cannot be replayed', source.id),
+      hint => 'Call webhooks.test_endpoint() again.');
+  END IF;
+  SELECT * INTO target FROM webhooks_internal.endpoint_status e WHERE e.key = source.endpoint;
+  PERFORM webhooks_internal.require_active(target, 'delivery_id');
+  -- The lock keeps retention away, and makes racing callers see each other's replay below.
+  SELECT v.subject, octet_length(v.data) AS size INTO event FROM webhooks_internal.event v WHERE v.id = source.event_id FOR NO KEY UPDATE;
+  IF NOT FOUND THEN
+    PERFORM webhooks_internal.fail('42704', 'delivery_id', format('delivery "%s" does not exist', source.id));
+  END IF;
+  RETURN coalesce(
+    (SELECT q.id FROM webhooks_internal.queue q WHERE q.replay_of = source.id),
+    webhooks_internal.enqueue(source.event_id, event.subject, event.size, source.id, target.key,
+      CASE WHEN use_current THEN target.revision ELSE source.revision END, target.epoch, source.envelope, target.ordered));
+END $$;
+COMMENT ON FUNCTION webhooks.replay IS 'Sends a finished delivery''s event again, and returns the id of the new, or the already pending, replay.';
+
+CREATE FUNCTION webhooks.recover(endpoint text, since timestamptz, until timestamptz DEFAULT 'infinity',
+  include_missed boolean DEFAULT true, dry_run boolean DEFAULT false, account text DEFAULT 'default')
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+  -- The lock makes a second caller wait, and then find nothing left to queue.
+  target webhooks_internal.endpoint_status :=
+    webhooks_internal.find_endpoint(account, endpoint, for_update => NOT webhooks_internal.require(dry_run, 'dry_run'));
+  profile webhooks_internal.profile := webhooks_internal.find_profile(target.profile, 'endpoint');
+  patterns text[] := ARRAY(SELECT webhooks_internal.fold(unnest(target.events)));
+  -- Before this, an event with no delivery may have had a success that retention has removed.
+  missed_since timestamptz := greatest(target.created_at, clock_timestamp() - profile.keep_success);
+  ids text[];
+  queued bigint;
+BEGIN
+  PERFORM webhooks_internal.require(include_missed, 'include_missed'), webhooks_internal.check_rule('until',
+    webhooks_internal.require(since, 'since') <= webhooks_internal.require(until, 'until'), 'It must not be earlier than since.');
+  IF NOT dry_run THEN
+    PERFORM webhooks_internal.require_active(target, 'endpoint');
+  END IF;
+  ids := ARRAY(
+    SELECT v.id FROM webhooks_internal.event v
+    WHERE v.id >= webhooks_internal.first_id('evt_', since) AND v.id < webhooks_internal.first_id('evt_', until) AND v.account = account
+      AND coalesce(
+        -- OFFSET keeps the lookup on the event's index, however many deliveries the endpoint has.
+        (SELECT bool_and(d.state IN ('failed', 'dead'))
+          FROM (SELECT * FROM webhooks_internal.delivery d WHERE d.event_id = v.id OFFSET 0) d WHERE d.endpoint = target.key),
+        include_missed AND v.created_at >= missed_since AND webhooks_internal.matching_patterns(v.type) && patterns
+          AND webhooks_internal.filter_accepts(target.filter, v.labels)
+          AND (starts_with(v.type, 'webhook.') AND v.subject = 'endpoint:' || target.id) IS NOT TRUE));
+  IF dry_run THEN
+    RETURN cardinality(ids);
+  END IF;
+  SELECT count(webhooks_internal.enqueue(v.id, v.subject, v.size, NULL, target.key, target.revision, target.epoch, profile.envelope, target.ordered))
+  INTO queued
+  FROM (SELECT v.id, v.subject, octet_length(v.data) AS size FROM webhooks_internal.event v WHERE v.id = ANY (ids) ORDER BY v.id FOR KEY SHARE) v;
+  RETURN queued;
+END $$;
+COMMENT ON FUNCTION webhooks.recover IS
+  'Queues again, to the present URL and headers, the events in a time range that an endpoint did not get, and returns how many.';

@@ -1,0 +1,58 @@
+
+-- Why nothing at all is sent, in the words of endpoint_stats.waiting_on.
+CREATE FUNCTION webhooks_internal.database_waits_on() RETURNS text
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+  SELECT CASE WHEN EXISTS (SELECT FROM webhooks_internal.sending_checks() WHERE NOT ok) THEN 'hold'
+    WHEN webhooks_internal.key_problem() IS NOT NULL THEN 'key' END
+$$;
+
+-- A function for the sake of its planner settings: when one endpoint owns most of the queue, the planner
+-- would scan all of it for each of the others. The delivery that is due first says what the rest wait on.
+CREATE FUNCTION webhooks_internal.backlog(key integer, has_rate_limit boolean,
+  OUT pending bigint, OUT oldest_pending_at timestamptz, OUT waiting_on text)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  first record;
+  lane_starts timestamptz[];
+BEGIN
+  SELECT count(*), min(q.created_at) INTO pending, oldest_pending_at FROM webhooks_internal.queue q WHERE q.endpoint = key;
+  IF pending = 0 THEN
+    RETURN;
+  END IF;
+  SELECT q.created_at, q.lane, q.attempts > 0 AND q.due_at > statement_timestamp() AS awaits_retry INTO first
+  FROM webhooks_internal.queue q WHERE q.endpoint = key ORDER BY q.due_at LIMIT 1;
+  lane_starts := ARRAY(
+    SELECT q.created_at FROM webhooks_internal.queue q WHERE q.endpoint = key AND q.lane = first.lane ORDER BY q.created_at LIMIT 2);
+  waiting_on := CASE
+    WHEN first.awaits_retry THEN 'retry'
+    WHEN lane_starts[1] < first.created_at THEN 'order'
+    WHEN has_rate_limit THEN 'rate limit'
+    WHEN cardinality(lane_starts) > 1 THEN 'order'
+  END;
+END $$;
+
+-- Reads the queue and the worker's counts, and never the history.
+CREATE VIEW webhooks.endpoint_stats AS
+SELECT e.id AS endpoint, e.account, e.state, q.pending, q.oldest_pending_at,
+  CASE WHEN q.pending > 0 THEN coalesce(
+    CASE WHEN e.held THEN 'hold' END,
+    (SELECT webhooks_internal.database_waits_on()),
+    q.waiting_on)
+  END AS waiting_on,
+  s.last_error, s.last_error_at, s.last_success_at, e.consecutive_failures,
+  r.good[1] + r.good[2] AS recent_successes,
+  r.bad[1] + r.bad[2] AS recent_failures,
+  round((r.total[1] + r.total[2])::numeric / nullif(r.good[1] + r.good[2] + r.bad[1] + r.bad[2], 0), 1) AS recent_avg_duration_ms,
+  CASE WHEN r.good <> '{0,0}' OR r.bad <> '{0,0}' THEN greatest(r.most[1], r.most[2]) END AS recent_max_duration_ms,
+  coalesce(s.successes, 0) AS total_successes,
+  coalesce(s.failures, 0) AS total_failures
+FROM webhooks_internal.endpoint_status e
+LEFT JOIN webhooks_internal.endpoint_state s ON s.endpoint = e.key
+CROSS JOIN LATERAL webhooks_internal.backlog(e.key, e.rate_limit IS NOT NULL) q
+CROSS JOIN LATERAL (
+  SELECT webhooks_internal.carried(s.period_successes, s.period_start, statement_timestamp()),
+    webhooks_internal.carried(s.period_failures, s.period_start, statement_timestamp()),
+    webhooks_internal.carried(s.period_total_ms, s.period_start, statement_timestamp()),
+    webhooks_internal.carried(s.period_max_ms, s.period_start, statement_timestamp())
+) AS r (good, bad, total, most)
+WHERE e.deleted_at IS NULL;

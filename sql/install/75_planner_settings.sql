@@ -1,0 +1,23 @@
+
+-- A queue grows from nothing to millions of rows between two runs of ANALYZE, and sessions keep their
+-- plans meanwhile. Only index lookups are right at every size, so the worker and these functions get no others.
+CREATE VIEW webhooks_internal.planner_setting (name, value) AS
+VALUES ('plan_cache_mode', 'force_generic_plan'), ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'),
+  ('enable_hashjoin', 'off'), ('enable_mergejoin', 'off'), ('enable_material', 'off'), ('enable_memoize', 'off'),
+  ('enable_indexscan', 'on'), ('enable_tidscan', 'on'), ('enable_nestloop', 'on'), ('max_parallel_workers_per_gather', '0'), ('jit', 'off');
+
+DO $$
+DECLARE
+  settings text := (SELECT string_agg(format('SET %s = %L', name, value), ' ') FROM webhooks_internal.planner_setting);
+  routine regproc;
+BEGIN
+  FOREACH routine IN ARRAY '{webhooks.history, webhooks.replay, webhooks.recover, webhooks.retry_now, webhooks.cancel, webhooks.erase,
+    webhooks.purge, webhooks_internal.end_pending, webhooks_internal.backlog}'::regproc[]
+  LOOP
+    EXECUTE format('ALTER FUNCTION %s %s', routine, settings);
+  END LOOP;
+END $$;
+
+-- These act on an endpoint or on a list of ids. Planning each call folds that choice, which leaves only one index that fits.
+ALTER FUNCTION webhooks.retry_now SET plan_cache_mode = force_custom_plan;
+ALTER FUNCTION webhooks_internal.end_pending SET plan_cache_mode = force_custom_plan;
