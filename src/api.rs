@@ -2,7 +2,10 @@
 
 mod checks;
 mod emit;
-mod helpers;
+mod events;
+mod outbox;
+mod routing;
 mod sealing;
+mod server;
 mod test_delivery;
 mod watch;

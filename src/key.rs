@@ -1,7 +1,6 @@
 //! Where the sealing key lives: in the key table, or in `webhooks.key_file`.
 
 use crate::delivery::sealing::Key;
-use crate::outbox::wakeup;
 use crate::postgres::datum::Bytes;
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::settings;
@@ -67,7 +66,6 @@ pub fn import(key: &Key) -> Result<()> {
     // A deleted row would stay in the table's file, and so in physical backups.
     if settings::key_file().is_some() { query!("key_truncate") } else { query!("key_delete") }.run(&[]);
     save_unless_present(key)?;
-    wakeup::everything_changed();
     match (settings::key_file(), stored()?) {
         // Other databases may depend on the file, so it is never overwritten.
         (Some(path), Some(stored)) if stored.to_text() != key.to_text() => {

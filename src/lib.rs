@@ -7,12 +7,17 @@
 mod postgres;
 
 mod api;
+mod board;
 mod capture;
 mod delivery;
 mod fibers;
+mod id;
+mod invalid;
 mod key;
 mod outbox;
+mod routing;
 mod settings;
+mod targets;
 mod worker;
 
 pgrx::pg_module_magic!();
@@ -23,7 +28,7 @@ fn init() {
     settings::define();
     postgres::invalidation::listen();
     postgres::planner::expect_large_tables();
-    postgres::transaction::listen(postgres::transaction::Listener {
+    postgres::hooks::listen(postgres::hooks::Listener {
         before_commit: || {
             capture::before_commit()?;
             outbox::wakeup::before_commit();
@@ -36,8 +41,17 @@ fn init() {
         savepoint_rolled_back: capture::savepoint_rolled_back,
     });
     if postgres::process::is_preloading() {
-        worker::board::reserve();
+        board::reserve();
         worker::launcher::register();
-        postgres::transaction::after_commit_prepared(outbox::wakeup::prepared_transaction_committed);
+        postgres::hooks::after_commit_prepared(outbox::wakeup::prepared_transaction_committed);
+    }
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
     }
 }

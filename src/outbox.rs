@@ -5,14 +5,13 @@ pub mod wakeup;
 
 pub use routes::{Route, Routing, routing, routing_changed};
 
-use crate::delivery::id::{self, Id};
-use crate::delivery::labels::Labels;
-use crate::delivery::scheduler::EndpointKey;
+use crate::board;
+use crate::id::{self, EndpointKey, Id};
 use crate::postgres::catalog;
 use crate::postgres::datum::{Jsonb, Time};
+use crate::postgres::inserter::Inserter;
 use crate::postgres::privilege::as_extension;
-use crate::postgres::table::Table;
-use crate::worker::board;
+use crate::routing::labels::Labels;
 use sha2::{Digest, Sha256};
 
 /// Both go in one index entry, which holds about 2,700 bytes.
@@ -20,8 +19,8 @@ pub const MAX_ACCOUNT_BYTES: usize = 512;
 pub const MAX_SUBJECT_BYTES: usize = 1024;
 
 thread_local! {
-    static EVENT: Table = const { Table::new(c"event") };
-    static QUEUE: Table = const { Table::new(c"queue") };
+    static EVENT: Inserter = const { Inserter::new(c"event") };
+    static QUEUE: Inserter = const { Inserter::new(c"queue") };
 }
 
 pub struct Event<'a> {

@@ -2,7 +2,7 @@
 
 mod allowance;
 mod backlog;
-pub mod board;
+mod cursor;
 mod job;
 mod lanes;
 pub mod launcher;
@@ -10,9 +10,12 @@ mod reader;
 mod recorder;
 mod retention;
 mod session;
+mod sweeps;
 mod tally;
-pub mod targets;
+mod tenure;
 
+use crate::board::{self, Scope, Seat};
+use crate::delivery::scheduler::Scheduler;
 use crate::delivery::sender::Sender;
 use crate::postgres::datum::Time;
 use crate::postgres::error::{Error, Result, code};
@@ -20,24 +23,19 @@ use crate::postgres::{background, catalog, process};
 use crate::settings;
 use allowance::Allowance;
 use backlog::Backlog;
-use board::{Scope, Seat};
 use job::Job;
 use reader::Reader;
 use recorder::Recorder;
 use retention::Retention;
 use session::Session;
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
+use sweeps::Sweeps;
+use tenure::Tenure;
 
-/// How often we look for a command that wants the database, and tidy up.
 const TICK: Duration = Duration::from_millis(200);
-/// A worker with nothing to do for this long gives up its process.
-const IDLE_LIMIT: Duration = Duration::from_secs(10);
-/// A busy worker gives up its process when other databases have waited this long for one.
-const TURN: Duration = Duration::from_secs(2);
 /// How long requests in flight may hold up a shutdown. Those cut off are sent again later.
 const GRACE: Duration = Duration::from_secs(1);
-/// A full sweep is only the safety net: commits tell us where to look.
-const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 
 /// Each commit wakes us, until they come more often than this for longer than the burst. Then
 /// we poll, which reads several at once and leaves more of the processors to the writers.
@@ -66,12 +64,8 @@ struct Worker {
     recorder: Recorder,
     retention: Retention,
     wakes: Allowance,
-    /// The wider look that is owed, and the earliest time for it.
-    owed: Scope,
-    sweep_not_before: Instant,
-    last_sweep: Instant,
-    others_waiting_since: Option<Instant>,
-    last_busy: Instant,
+    sweeps: Sweeps,
+    tenure: Tenure,
     next_tick: Instant,
 }
 
@@ -90,11 +84,8 @@ impl Worker {
             recorder: Recorder::new(now),
             retention: Retention::new(now),
             wakes: Allowance::new(WAKE_BURST, now),
-            owed: Scope::Everything,
-            sweep_not_before: now,
-            last_sweep: now,
-            others_waiting_since: None,
-            last_busy: now,
+            sweeps: Sweeps::new(now),
+            tenure: Tenure::new(now),
             next_tick: now,
         })
     }
@@ -104,7 +95,7 @@ impl Worker {
         loop {
             let informed_at = board::now();
             self.take_news();
-            if self.should_leave() {
+            if self.tick().is_break() || self.should_leave() {
                 return self.leave();
             }
             if self.session.is_ready() {
@@ -123,14 +114,15 @@ impl Worker {
         if settings_changed {
             self.reader.targets.forget_settings();
         }
-        self.owed = self.owed.max(news.scope);
+        self.sweeps.owe(news.scope);
         if settings_changed || news.scope == Scope::Everything {
             self.retention.restart();
             self.forget_everything();
         }
+        let now = Instant::now();
+        self.tenure.note(!news.floors.is_empty() || !self.is_idle(), board::is_contended(), now);
         if !news.floors.is_empty() {
-            self.last_busy = Instant::now();
-            self.wakes.spend((WAKE_SPACING * news.commits).min(POLL * 2), self.last_busy);
+            self.wakes.spend((WAKE_SPACING * news.commits).min(POLL * 2), now);
         }
         for (endpoint, floor) in news.floors {
             self.backlog.note(endpoint, floor, &self.sender);
@@ -143,81 +135,64 @@ impl Worker {
         self.reader.targets.forget_profiles();
         self.backlog.reset_all(&self.sender);
         self.seat.unpark_all();
-        (self.owed, self.sweep_not_before) = (Scope::Overflow, Instant::now());
+        self.sweeps.owe_at_once();
     }
 
-    fn should_leave(&mut self) -> bool {
-        if background::is_asked_to_stop() || self.session.extension_is_gone() || self.sender.has_died() {
-            return true;
-        }
-        let now = Instant::now();
-        if !self.is_idle() {
-            self.last_busy = now;
-        }
+    fn should_leave(&self) -> bool {
         let is_done = self.is_idle() && self.retention.has_finished_a_pass();
-        self.others_waiting_since = board::is_contended().then(|| self.others_waiting_since.unwrap_or(now));
-        if is_done && self.others_waiting_since.is_some() {
-            return true;
-        }
-        if now < self.next_tick {
-            return false;
-        }
-        self.next_tick = now + TICK;
-        let is_turn_over = self.others_waiting_since.is_some_and(|since| now - since > TURN);
-        self.tidy(now, is_turn_over);
-        let has_lingered =
-            now - self.last_busy > IDLE_LIMIT && self.backlog.time_to_next_read().is_none_or(|wait| wait > IDLE_LIMIT);
-        (is_done && has_lingered) || (is_turn_over && self.in_flight() == 0) || catalog::is_claimed(self.seat.database)
+        background::is_asked_to_stop()
+            || self.session.extension_is_gone()
+            || self.sender.has_died()
+            || self.sender.inspect(Scheduler::has_wound_down)
+            || (is_done && self.tenure.is_over(self.backlog.time_to_next_read(), Instant::now()))
     }
 
     fn is_idle(&self) -> bool {
-        self.backlog.is_idle() && self.owed == Scope::Listed
-    }
-
-    fn in_flight(&self) -> usize {
-        self.sender.inspect(|scheduler| scheduler.in_flight())
+        self.backlog.is_idle() && self.sweeps.next().is_none()
     }
 
     fn may_read(&self) -> bool {
-        !self.recorder.is_overloaded() && !self.sender.inspect(|scheduler| scheduler.is_oversupplied())
+        !self.recorder.is_overloaded() && !self.sender.inspect(Scheduler::is_oversupplied)
     }
 
-    fn tidy(&mut self, now: Instant, is_turn_over: bool) {
+    /// The chores that are too costly for every round. Breaks if a command wants the database to itself.
+    fn tick(&mut self) -> ControlFlow<()> {
+        let now = Instant::now();
+        if now < self.next_tick {
+            return ControlFlow::Continue(());
+        }
+        self.next_tick = now + TICK;
         background::report_activity((!self.is_idle()).then_some(c"sending webhooks"));
         self.session.forget_trouble_older_than(session::RECOVERY);
         // Requests, their lookups and idle connections each get a third of the spare descriptors.
         let limit = (settings::MAX_CONCURRENCY.get() as usize).min(process::make_room_for_sockets() / 3).max(1);
         self.sender.schedule(|scheduler| {
             scheduler.capacity = limit;
-            scheduler.wind_down(is_turn_over, Instant::now());
+            scheduler.wind_down(self.tenure.is_turn_over(now), Instant::now());
         });
         self.reader.targets.keep_idle_connections(limit);
         if self.reader.should_retry_locked(now) {
             self.forget_everything();
         }
-        if now - self.last_sweep > SWEEP_INTERVAL {
-            self.owed = self.owed.max(Scope::Overflow);
+        if self.sweeps.is_overdue(now) {
+            self.sweeps.owe(Scope::Overflow);
             self.backlog.forget_idle();
             self.sender.schedule(|scheduler| scheduler.forget_idle(now));
         }
+        if catalog::is_claimed(self.seat.database) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     fn sweep(&mut self) {
         let started = Instant::now();
-        if self.owed == Scope::Listed || started < self.sweep_not_before {
-            return;
-        }
-        if self.owed >= Scope::Unknown {
+        let Some(scope) = self.sweeps.due(started) else { return };
+        if scope >= Scope::Unknown {
             self.forget_everything();
         }
         let Some(heads) = self.session.transaction(|| Ok(reader::queue_heads())) else { return };
         for (endpoint, floor) in heads {
             self.backlog.lower(endpoint, floor);
         }
-        self.last_sweep = Instant::now();
-        // However often sweeps are asked for, they leave most of our time for sending.
-        self.sweep_not_before = self.last_sweep + ((self.last_sweep - started) * 10).max(Duration::from_millis(20));
-        self.owed = Scope::Listed;
+        self.sweeps.done(started);
     }
 
     fn read(&mut self, informed_at: Time) {
@@ -246,8 +221,8 @@ impl Worker {
 
     fn record_now(&mut self) {
         self.recorder.add(self.sender.take_finished());
-        for (receipt, next_due) in self.recorder.write(&mut self.session) {
-            self.backlog.release(&receipt.queued, next_due);
+        for (row, next_due) in self.recorder.write(&mut self.session) {
+            self.backlog.release(&row, next_due);
         }
         self.backlog.set_blocked(self.recorder.blocked_endpoints());
     }
@@ -260,9 +235,10 @@ impl Worker {
         }
         self.backlog.feed(self.sender.take_hungry());
         let now = Instant::now();
-        let sweep = (self.owed != Scope::Listed).then_some(self.sweep_not_before);
-        let timed =
-            [sweep, self.next_record(), Some(self.retention.next_step)].into_iter().flatten().map(|at| at - now);
+        let timed = [self.sweeps.next(), self.next_record(), Some(self.retention.next_step)]
+            .into_iter()
+            .flatten()
+            .map(|at| at - now);
         let read = self.backlog.time_to_next_read().filter(|_| self.may_read());
         timed.chain(read).chain(will_poll.then_some(POLL)).min().unwrap_or(TICK).max(self.session.time_to_ready())
     }
@@ -271,7 +247,7 @@ impl Worker {
         let was_busy = !self.is_idle();
         self.sender.schedule(|scheduler| scheduler.capacity = 0);
         let since = Instant::now();
-        while self.in_flight() > 0 && since.elapsed() < GRACE {
+        while self.sender.inspect(Scheduler::in_flight) > 0 && since.elapsed() < GRACE {
             self.record_now();
             process::wait(Duration::from_millis(20));
         }

@@ -60,7 +60,7 @@ BEGIN
     WHERE cardinality(r.header_values) > 0;
     key := webhooks_internal.key_text();
   END IF;
-  PERFORM webhooks_internal.key_import(key);
+  PERFORM webhooks_internal.key_import(key), webhooks_internal.everything_changed();
   UPDATE webhooks_internal.node SET key_exported = true WHERE NOT key_exported;
 END $$;
 COMMENT ON FUNCTION webhooks.import_key IS

@@ -1,13 +1,14 @@
 //! Input checks for the SQL functions, and the errors that those raise.
 
 use crate::delivery::destination::Destination;
-use crate::delivery::labels::Filter;
 use crate::delivery::transport::{Failure, dns};
-use crate::delivery::{event_type, headers, signature};
+use crate::delivery::{headers, signature};
 use crate::postgres::datum::{Jsonb, Text};
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::function::null_error;
 use crate::postgres::process;
+use crate::routing::event_type;
+use crate::routing::labels::Filter;
 use crate::{outbox, settings};
 use std::time::Instant;
 

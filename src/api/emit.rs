@@ -1,14 +1,15 @@
 //! `webhooks.emit()`.
 
 use super::checks::{check_length, parse_account};
-use crate::delivery::id::Id;
-use crate::delivery::invalid::quoted;
-use crate::delivery::labels::Labels;
-use crate::delivery::{envelope, event_type};
+use crate::delivery::envelope;
+use crate::id::Id;
+use crate::invalid::quoted;
 use crate::outbox::{self, Event, Routing, wakeup};
 use crate::postgres::datum::{Jsonb, Text};
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::privilege::as_extension;
+use crate::routing::event_type;
+use crate::routing::labels::Labels;
 use crate::settings;
 
 const MAX_KEY_BYTES: usize = 1024;

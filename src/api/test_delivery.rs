@@ -2,12 +2,12 @@
 
 use crate::delivery::attempt::{Outcome, Reply};
 use crate::delivery::envelope::{Body, Event};
-use crate::delivery::id::{self, Id};
 use crate::delivery::signature::Message;
+use crate::id::{self, Id};
 use crate::postgres::datum::{Jsonb, Text};
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::process;
-use crate::worker::targets::{Readiness, Targets};
+use crate::targets::{Readiness, Targets};
 use serde_json::json;
 
 sql_functions! {

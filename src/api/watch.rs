@@ -9,12 +9,12 @@ use crate::capture::shape::Shape;
 use crate::capture::subscribers::family::{self, Relative};
 use crate::capture::table::{Column, Table};
 use crate::capture::{self, shortened};
-use crate::delivery::event_type;
-use crate::delivery::invalid::quoted;
+use crate::invalid::quoted;
 use crate::postgres::datum::{Jsonb, Text};
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::privilege::{SAFE_PATH, as_extension, has_privileges_of};
 use crate::postgres::{Oid, catalog, guc};
+use crate::routing::event_type;
 use crate::{outbox, settings};
 
 type Names = Option<Vec<Option<String>>>;

@@ -32,7 +32,7 @@ pub struct Watch {
     account: Option<Field>,
     /// A lost condition, payload function or account column may have been what kept a row
     /// private, so such a watch sends keys only.
-    is_crippled: bool,
+    sends_keys_only: bool,
     freshness: Freshness,
     loaded_in: transaction::StatementId,
 }
@@ -64,7 +64,7 @@ impl Watch {
         };
         let places = table.columns.iter().filter_map(|own| Some((own.index, partition.column(&own.name)?.index)));
         Ok(Some(Self {
-            is_crippled: !expressions.broken.is_empty() || account.is_some() != definition.account_column.is_some(),
+            sends_keys_only: !expressions.broken.is_empty() || account.is_some() != definition.account_column.is_some(),
             owner: needs_owner.then_some(table.owner),
             event_types: Operation::ALL.map(|operation| definition.event_type(operation)),
             projection: Projection { row_type: table.row_type, places: places.collect() },

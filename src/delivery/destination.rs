@@ -1,7 +1,7 @@
 //! The rules for an endpoint's URL. They are applied when it is saved, used and redirected to.
 
-use super::invalid::{Invalid, quoted};
 use super::origins::{self, AllowedOrigins};
+use crate::invalid::{Invalid, quoted};
 use ureq::http::Uri;
 use url::{Host, Url};
 
@@ -178,7 +178,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::delivery::seeded())]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn whatever_is_accepted_is_public_https(text in r"https?://[a-c0-9.:@%é\[\]-]{0,12}(\.example)?(/\PC{0,8})?") {
             if let Ok(Destination { origin, uri, .. }) = Destination::parse(&text, None) {

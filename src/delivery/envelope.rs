@@ -1,7 +1,7 @@
 //! The request body. It is rebuilt from the stored event for each attempt, so it must never
 //! depend on anything else: retries and replays promise the same bytes.
 
-use super::id;
+use crate::id;
 use serde::Deserialize;
 use std::io::Write;
 

@@ -79,7 +79,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::delivery::seeded())]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn any_bytes_give_short_storable_text(body in prop::collection::vec(any::<u8>(), 1..1500)) {
             let excerpt = Masks::default().excerpt(&body).unwrap();

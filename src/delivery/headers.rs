@@ -1,6 +1,6 @@
 //! The rules for an endpoint's custom headers.
 
-use super::invalid::{Invalid, quoted};
+use crate::invalid::{Invalid, quoted};
 use serde::Serialize;
 use serde_json::Value;
 use ureq::http::HeaderName;
@@ -95,7 +95,7 @@ mod tests {
     use ureq::http::HeaderValue;
 
     proptest! {
-        #![proptest_config(crate::delivery::seeded())]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn whatever_is_accepted_can_be_sent(
             object in prop::collection::btree_map("[a-cA-C]-?[a-c]|[a-bA-B :é-]{0,3}", "[a é\r\n\0\x7f]{0,3}", 0..3)

@@ -1,6 +1,6 @@
 //! The `webhooks.allowed_origins` list: receivers that `internal` endpoints may reach.
 
-use super::invalid::quoted;
+use crate::invalid::quoted;
 use url::{Host, Url};
 
 #[derive(Debug, Default)]
@@ -102,7 +102,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::delivery::seeded())]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn a_list_allows_only_hosts_that_it_names(list in r"(https?://)?[*.:/\[\]a-c0-9é, ]{0,20}") {
             let outsider = "https://outsider.example/".parse().unwrap();

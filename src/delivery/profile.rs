@@ -106,7 +106,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::delivery::seeded())]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn no_retry_after_exceeds_a_day(value in r"[0-9]{0,30}|\PC{0,30}|Thu, [0-9]{2} Jul [0-9]{4} [0-9:é]{8} GMT") {
             prop_assert!(parse_retry_after(&value, SystemTime::UNIX_EPOCH).is_none_or(|wait| wait <= MAX_RETRY_AFTER));

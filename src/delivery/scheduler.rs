@@ -7,14 +7,13 @@ mod tests;
 
 pub use endpoint::{Feedback, Limits};
 
+use crate::id::EndpointKey;
 use endpoint::Endpoint;
 use recent::RecentStarts;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::time::Instant;
-
-pub type EndpointKey = i32;
 
 /// Endpoints wait in three lines, which take turns. The ordinary line may not use the last tenth
 /// of the capacity, which is how endpoints that hang never shut out one that answers.
@@ -135,6 +134,10 @@ impl<J> Scheduler<J> {
     /// answer carry on.
     pub fn wind_down(&mut self, is_wanted: bool, now: Instant) {
         self.winding_down = is_wanted.then(|| self.winding_down.unwrap_or((now, self.in_flight)));
+    }
+
+    pub fn has_wound_down(&self) -> bool {
+        self.winding_down.is_some() && self.in_flight == 0
     }
 
     /// This many requests wait for our own processor, so starting more would not help.

@@ -63,7 +63,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::delivery::seeded())]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn only_the_whole_value_opens_and_only_with_its_key(plain in r"\PC{0,40}", at: prop::sample::Index) {
             let key = Key::generate();

@@ -3,8 +3,9 @@
 //! It takes the next jobs itself, so the database thread is involved only once a batch.
 
 use super::attempt::{Outcome, Reply, refusal};
-use super::scheduler::{EndpointKey, Feedback, Scheduler, Started, Ticket};
+use super::scheduler::{Feedback, Scheduler, Started, Ticket};
 use crate::fibers::{Reactor, Runtime};
+use crate::id::EndpointKey;
 use parking_lot::Mutex;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;

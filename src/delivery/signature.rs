@@ -1,7 +1,7 @@
 //! Signing secrets and the three signature schemes.
 
-use super::invalid::Invalid;
 use super::sealing::random_bytes;
+use crate::invalid::Invalid;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 use hmac::{Hmac, KeyInit, Mac};

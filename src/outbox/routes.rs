@@ -1,11 +1,11 @@
 //! Which endpoints an event goes to, cached in each session until any endpoint or type changes.
 
-use crate::delivery::event_type;
-use crate::delivery::labels::Filter;
-use crate::delivery::scheduler::EndpointKey;
+use crate::id::EndpointKey;
 use crate::postgres::invalidation::{self, Freshness};
 use crate::postgres::privilege::as_extension;
 use crate::postgres::{Oid, catalog};
+use crate::routing::event_type;
+use crate::routing::labels::Filter;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;

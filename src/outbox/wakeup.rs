@@ -2,11 +2,11 @@
 //!
 //! A note from a savepoint that was rolled back only makes the worker look for nothing.
 
-use crate::delivery::scheduler::EndpointKey;
+use crate::board::{self, Scope};
+use crate::id::EndpointKey;
 use crate::postgres::datum::Time;
 use crate::postgres::error::{Error, Level, code};
 use crate::postgres::{catalog, wal};
-use crate::worker::board::{self, Scope};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 

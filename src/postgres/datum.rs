@@ -1,7 +1,7 @@
 //! Rust values to and from datums. pgrx's own conversions panic on text outside UTF-8 databases.
 
 use super::text;
-use crate::delivery::id::Id;
+use crate::id::Id;
 use pgrx::pg_sys::{self, Datum, Oid};
 use std::borrow::Cow;
 use std::ptr::null_mut;

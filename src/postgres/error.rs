@@ -4,7 +4,7 @@
 //! column field, a hidden statement, and users' own errors whole, so we keep our own boundary.
 
 use super::text;
-use crate::delivery::invalid::Invalid;
+use crate::invalid::Invalid;
 use pgrx::pg_sys::{self, panic::CaughtError};
 use std::any::Any;
 use std::ffi::{c_char, c_int};

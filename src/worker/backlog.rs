@@ -1,24 +1,18 @@
-//! Where the worker stands in each endpoint's queue, and which endpoint to read next.
+//! Which endpoint to read next, and which deliveries are in memory.
 
-use super::board;
+use super::cursor::{Cursor, Place};
 use super::job::{Job, Queued};
-use super::lanes::Lanes;
-use super::targets::Prepared;
-use crate::delivery::budget::{Budget, Share};
-use crate::delivery::id::Id;
-use crate::delivery::scheduler::{EndpointKey, Limits};
+use crate::board;
+use crate::delivery::budget::Budget;
+use crate::delivery::scheduler::Limits;
 use crate::delivery::sender::Sender;
+use crate::id::{EndpointKey, Id};
 use crate::postgres::datum::Time;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-const MIN_DEPTH: usize = 16;
-const MAX_DEPTH: usize = 4096;
-/// One read aims to keep an endpoint busy for this long.
-const READ_LASTS: Duration = Duration::from_millis(50);
 const ROWS_PER_READ: usize = 4096;
-const WAIT_FOR_MEMORY: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub struct Backlog {
@@ -35,46 +29,9 @@ pub struct Backlog {
     budget: Budget,
 }
 
-pub struct Cursor {
-    /// No row that we have yet to meet is due before this. `None` when there is no such row.
-    pub next: Option<Time>,
-    pub lanes: Lanes,
-    pub memory: Share,
-    pub targets: Prepared,
-    /// How many rows to read at once.
-    pub depth: usize,
-    /// Held, or without its key: there is nothing to do until something changes.
-    pub parked: bool,
-    /// Disabled, paused or deleted: its rows are ended without waiting for their time.
-    pub stopped: bool,
-    /// The size of a payload that memory had no room for.
-    pub needs_room: Option<usize>,
-    hungry: bool,
-    last_full_read: Option<Instant>,
-    place: Option<Place>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Due,
-    Later(Time),
-}
-
 impl Backlog {
     pub fn cursor(&mut self, endpoint: EndpointKey) -> &mut Cursor {
-        self.cursors.entry(endpoint).or_insert_with(|| Cursor {
-            next: None,
-            lanes: Lanes::default(),
-            memory: self.budget.share(),
-            targets: Prepared::default(),
-            depth: MIN_DEPTH,
-            parked: false,
-            stopped: false,
-            needs_room: None,
-            hungry: true,
-            last_full_read: None,
-            place: None,
-        })
+        self.cursors.entry(endpoint).or_insert_with(|| Cursor::new(self.budget.share()))
     }
 
     pub fn note(&mut self, endpoint: EndpointKey, floor: Time, sender: &Sender<Job>) {
@@ -102,8 +59,7 @@ impl Backlog {
         for job in sender.schedule(|scheduler| scheduler.withdraw(endpoint)) {
             self.put_back(&job.queued);
         }
-        let cursor = self.cursor(endpoint);
-        (cursor.targets, cursor.parked, cursor.needs_room, cursor.hungry) = (Prepared::default(), false, None, true);
+        self.cursor(endpoint).reset();
         self.line_up(endpoint);
     }
 
@@ -137,10 +93,7 @@ impl Backlog {
             && let Some(endpoint) = self.due.pop_front()
         {
             let cursor = self.cursor(endpoint);
-            (cursor.place, cursor.needs_room) = (None, None);
-            if cursor.last_full_read.is_none_or(|read| read.elapsed() > READ_LASTS * 4) {
-                cursor.depth = MIN_DEPTH.max(cursor.depth / 2);
-            }
+            cursor.begin_read();
             rows += cursor.depth;
             endpoints.push(endpoint);
         }
@@ -235,29 +188,5 @@ impl Backlog {
 
     pub fn forget_idle(&mut self) {
         self.cursors.retain(|_, cursor| !(cursor.hungry && cursor.place.is_none() && !cursor.lanes.is_any_busy()));
-    }
-}
-
-impl Cursor {
-    /// A read came back full. If the one before did too and is already used up, read more next time.
-    pub fn note_full_read(&mut self) {
-        let now = Instant::now();
-        if self.last_full_read.replace(now).is_some_and(|read| now - read < READ_LASTS) {
-            self.depth = MAX_DEPTH.min(self.depth * 2);
-        }
-    }
-
-    fn wanted_place(&self, now: Time) -> Option<Place> {
-        if !self.hungry || self.parked {
-            return None;
-        }
-        let at = if self.lanes.stirred_count() > 0 { now } else { self.next? };
-        Some(if self.needs_room.is_some_and(|size| !self.memory.has_room(size)) {
-            Place::Later(now.after(WAIT_FOR_MEMORY))
-        } else if at <= now || self.stopped {
-            Place::Due
-        } else {
-            Place::Later(at)
-        })
     }
 }

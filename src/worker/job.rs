@@ -3,11 +3,10 @@
 use crate::delivery::attempt::{Outcome, Target};
 use crate::delivery::budget::Reservation;
 use crate::delivery::envelope::Body;
-use crate::delivery::id::Id;
 use crate::delivery::profile::Profile;
-use crate::delivery::scheduler::EndpointKey;
 use crate::delivery::sender;
 use crate::delivery::signature::Message;
+use crate::id::{EndpointKey, Id};
 use crate::postgres::datum::Time;
 use crate::postgres::spi::Row;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! The one process that starts a worker for each database with work.
 
-use super::board::{self, Departure};
+use crate::board::{self, Departure};
 use crate::postgres::background::{self, Handle};
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::shared::Latch;

@@ -1,19 +1,24 @@
 //! One read of the queue: due rows become jobs, or are ended without a request.
 
+mod reading;
+mod standing;
+
 use super::backlog::Backlog;
-use super::board;
+use super::cursor::Cursor;
 use super::job::{Job, Queued, Receipt};
-use super::targets::{Readiness, Targets};
+use crate::board;
 use crate::delivery::attempt::{Outcome, refusal};
 use crate::delivery::budget::Reservation;
 use crate::delivery::envelope::{Body, Event};
-use crate::delivery::id::Id;
-use crate::delivery::scheduler::{EndpointKey, Limits};
+use crate::delivery::scheduler::Limits;
+use crate::id::{EndpointKey, Id};
 use crate::postgres::datum::{Text, Time};
 use crate::postgres::error::Result;
 use crate::postgres::wal;
-use crate::settings;
+use crate::targets::{Readiness, Targets};
+use reading::Reading;
 use rustc_hash::FxHashMap;
+use standing::Standing;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -35,26 +40,6 @@ pub struct Batch {
     pub parked: Vec<EndpointKey>,
 }
 
-/// What the tables say of an endpoint, read after its rows so that it is no older than they are.
-struct Standing {
-    held: bool,
-    stopped: bool,
-    /// The error for a row that was queued before the endpoint last stopped.
-    stop_reason: String,
-    epoch: i32,
-    limits: Limits,
-    secret_updated_at: Option<Time>,
-}
-
-/// One endpoint's part of a read.
-#[derive(Default)]
-struct Reading {
-    /// `None` if the queue was not scanned, because enough lanes were waiting already.
-    scanned: Option<Vec<Queued>>,
-    lane_heads: Vec<Queued>,
-    picked: Vec<(Queued, Reservation)>,
-}
-
 /// Where each endpoint's queue starts.
 pub fn queue_heads() -> Vec<(EndpointKey, Time)> {
     query!("queue_heads").rows(&[], |row| (row.next(), row.next()))
@@ -65,10 +50,10 @@ impl Reader {
     pub fn read(&mut self, backlog: &mut Backlog, informed_at: Time) -> Result<Batch> {
         let endpoints = backlog.take_due();
         let mut readings: FxHashMap<_, _> = endpoints.iter().map(|endpoint| (*endpoint, Reading::default())).collect();
-        let now = scan(backlog, &mut readings);
-        find_lane_heads(backlog, &mut readings, informed_at);
+        let now = reading::scan(backlog, &mut readings);
+        reading::find_lane_heads(backlog, &mut readings, informed_at);
         let mut batch = Batch::default();
-        let mut standings = standings(&endpoints);
+        let mut standings = standing::read(&endpoints);
         standings.retain(|_, standing| standing.stopped || !standing.held);
         for endpoint in endpoints {
             match (standings.get(&endpoint), readings.get_mut(&endpoint)) {
@@ -108,11 +93,13 @@ impl Reader {
     ) {
         let mut missing = FxHashMap::default();
         for (&endpoint, standing) in standings {
-            let prepared = &mut backlog.cursor(endpoint).targets;
-            prepared.expect_secret(standing.secret_updated_at);
+            let Cursor { targets, secret_updated_at, .. } = backlog.cursor(endpoint);
+            if std::mem::replace(secret_updated_at, standing.secret_updated_at) != standing.secret_updated_at {
+                targets.clear();
+            }
             let revisions = readings[&endpoint].picked.iter().map(|(row, _)| row.revision);
             missing.extend(
-                revisions.filter(|revision| prepared.get(*revision).is_none()).map(|revision| (revision, endpoint)),
+                revisions.filter(|revision| !targets.contains_key(revision)).map(|revision| (revision, endpoint)),
             );
         }
         if !missing.is_empty() {
@@ -130,7 +117,7 @@ impl Reader {
         backlog: &mut Backlog,
         batch: &mut Batch,
     ) -> Option<Job> {
-        match (backlog.cursor(row.endpoint).targets.get(row.revision), bodies.get(&row.event_id)) {
+        match (backlog.cursor(row.endpoint).targets.get(&row.revision), bodies.get(&row.event_id)) {
             (Some(Readiness::Ready(target)), Some(body)) => {
                 return Some(Job { queued: row, target: target.clone(), body: body.clone(), _memory: memory });
             }
@@ -164,71 +151,6 @@ impl Batch {
     }
 }
 
-/// Reads each endpoint's rows onward from its cursor, and returns the time by which they are judged.
-fn scan(backlog: &mut Backlog, readings: &mut FxHashMap<EndpointKey, Reading>) -> Time {
-    let (mut endpoints, mut floors, mut depths) = (Vec::new(), Vec::new(), Vec::new());
-    for (&endpoint, reading) in readings.iter_mut() {
-        let cursor = backlog.cursor(endpoint);
-        if let Some(floor) = cursor.next.filter(|_| cursor.lanes.stirred_count() < cursor.depth) {
-            reading.scanned = Some(Vec::new());
-            endpoints.push(endpoint);
-            floors.push(floor);
-            depths.push(cursor.depth as i32);
-        }
-    }
-    if !endpoints.is_empty() {
-        query!("scan").rows(&[&endpoints, &floors, &depths], |row| {
-            let row = Queued::read(row);
-            readings.entry(row.endpoint).or_default().scanned.get_or_insert_default().push(row);
-        });
-    }
-    let now = board::now();
-    for row in readings.values().flat_map(|reading| reading.scanned.iter().flatten()) {
-        if let Some(lane) = row.lane.filter(|_| row.due_at <= now) {
-            backlog.cursor(row.endpoint).lanes.meet(lane, row.created_at);
-        }
-    }
-    now
-}
-
-fn find_lane_heads(backlog: &mut Backlog, readings: &mut FxHashMap<EndpointKey, Reading>, informed_at: Time) {
-    let (mut endpoints, mut lanes, mut floors) = (Vec::new(), Vec::new(), Vec::new());
-    for &endpoint in readings.keys() {
-        let cursor = backlog.cursor(endpoint);
-        for (lane, floor) in cursor.lanes.take_stirred(cursor.depth) {
-            endpoints.push(endpoint);
-            lanes.push(lane);
-            // A row that committed late may not have been met yet, but the cursor is at or before it.
-            floors.push(cursor.next.map_or(floor, |next| next.min(floor)));
-        }
-    }
-    if !endpoints.is_empty() {
-        for head in query!("lane_heads").rows(&[&endpoints, &lanes, &floors], Queued::read) {
-            match head.lane.filter(|_| head.created_at > informed_at && head.due_at <= board::now()) {
-                // It may follow a late commit that we have yet to hear of, so look again.
-                Some(lane) => backlog.cursor(head.endpoint).lanes.meet(lane, head.created_at),
-                None => readings.entry(head.endpoint).or_default().lane_heads.push(head),
-            }
-        }
-    }
-}
-
-fn standings(endpoints: &Vec<EndpointKey>) -> FxHashMap<EndpointKey, Standing> {
-    let rows = query!("standings").rows(&[endpoints], |row| {
-        let endpoint = row.next();
-        let standing = Standing {
-            held: row.next::<bool>() || !settings::ENABLED.get(),
-            stopped: row.next(),
-            stop_reason: row.next(),
-            epoch: row.next(),
-            limits: Limits { max_concurrency: row.next::<i32>() as u32, spacing: Duration::from_secs_f64(row.next()) },
-            secret_updated_at: row.next(),
-        };
-        (endpoint, standing)
-    });
-    rows.into_iter().collect()
-}
-
 /// An event that goes to many endpoints is read and held once.
 fn bodies(readings: &FxHashMap<EndpointKey, Reading>) -> FxHashMap<Id, Arc<Body>> {
     let ids: Vec<_> = readings.values().flat_map(|reading| &reading.picked).map(|(row, _)| row.event_id).collect();
@@ -249,65 +171,4 @@ fn bodies(readings: &FxHashMap<EndpointKey, Reading>) -> FxHashMap<Id, Arc<Body>
         (id, Arc::new(Body::new(&event)))
     });
     rows.into_iter().collect()
-}
-
-impl Reading {
-    fn pick(
-        &mut self,
-        endpoint: EndpointKey,
-        standing: &Standing,
-        now: Time,
-        backlog: &mut Backlog,
-        batch: &mut Batch,
-    ) {
-        backlog.cursor(endpoint).stopped = standing.stopped;
-        let is_stale = |row: &Queued| standing.stopped || row.epoch < standing.epoch;
-        let mut end = |row: &Queued, backlog: &mut Backlog| {
-            backlog.take(row, false);
-            batch.ended.push(row.refused(&standing.stop_reason));
-        };
-        let heads = std::mem::take(&mut self.lane_heads);
-        let mut is_full = heads.len() >= backlog.cursor(endpoint).depth;
-        for head in &heads {
-            match head.lane {
-                _ if backlog.is_taken(head) => {}
-                _ if is_stale(head) => end(head, backlog),
-                // A head that waits for its retry holds up the lane until the scan meets it.
-                _ if head.due_at > now => backlog.lower(endpoint, head.due_at),
-                Some(lane) if !self.admit(head, backlog) => backlog.cursor(endpoint).lanes.meet(lane, head.created_at),
-                _ => {}
-            }
-        }
-        if let Some(rows) = self.scanned.take() {
-            let first_left = rows.iter().find(|row| {
-                if backlog.is_taken(row) {
-                    return false;
-                }
-                if is_stale(row) {
-                    end(row, backlog);
-                    return false;
-                }
-                row.due_at > now || (row.lane.is_none() && !self.admit(row, backlog))
-            });
-            let cursor = backlog.cursor(endpoint);
-            // The scan returns all rows that tie with its last, so the next can start past it.
-            let past_last = rows.last().filter(|_| rows.len() >= cursor.depth).map(|last| Time(last.due_at.0 + 1));
-            is_full |= first_left.is_none() && past_last.is_some();
-            cursor.next = first_left.map(|row| row.due_at).or(past_last);
-        }
-        if is_full {
-            backlog.cursor(endpoint).note_full_read();
-        }
-    }
-
-    fn admit(&mut self, row: &Queued, backlog: &mut Backlog) -> bool {
-        let (cursor, size) = (backlog.cursor(row.endpoint), row.size as usize);
-        if !cursor.memory.has_room(size) {
-            cursor.needs_room = Some(size);
-            return false;
-        }
-        self.picked.push((*row, cursor.memory.reserve(size)));
-        backlog.take(row, true);
-        true
-    }
 }

@@ -1,15 +1,14 @@
 //! Writes outcomes to the tables, in batches.
 
-use super::job::Receipt;
+use super::job::{Queued, Receipt};
 use super::session::Session;
 use super::tally::Tallies;
 use crate::delivery::attempt::{Attempt, Outcome};
-use crate::delivery::id::Id;
 use crate::delivery::profile::Verdict;
-use crate::delivery::scheduler::EndpointKey;
+use crate::id::{EndpointKey, Id};
 use crate::postgres::datum::{SqlType, Time, ToSql};
+use crate::postgres::inserter::Inserter;
 use crate::postgres::spi::{Query, Tuples};
-use crate::postgres::table::Table;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::{Duration, Instant};
 
@@ -22,7 +21,7 @@ const MAX_UNWRITTEN: usize = 4 * MAX_BATCH;
 const MAX_BLOCKED: usize = 64;
 
 thread_local! {
-    static HISTORY: Table = const { Table::new(c"history") };
+    static HISTORY: Inserter = const { Inserter::new(c"history") };
 }
 
 pub struct Recorder {
@@ -30,7 +29,7 @@ pub struct Recorder {
     /// Outcomes whose rows another transaction has locked. They wait without holding up the rest.
     blocked: Vec<Entry>,
     /// Deliveries that were not sent and go back as they are.
-    deferred: Vec<Receipt>,
+    deferred: Vec<Queued>,
     /// Skipping locked rows means locking the others first, so it is done only after a lock wait.
     beware_of_locks: bool,
     tallies: Tallies,
@@ -70,7 +69,7 @@ impl Recorder {
                     Entry { receipt, verdict: Verdict::Failed, attempt: None, error: Some(reason) }
                 }
                 _ => {
-                    self.deferred.push(receipt);
+                    self.deferred.push(receipt.queued);
                     continue;
                 }
             };
@@ -116,9 +115,8 @@ impl Recorder {
     }
 
     /// Returns the deliveries that are settled, each with its due time if it is still queued.
-    pub fn write(&mut self, session: &mut Session) -> Vec<(Receipt, Option<Time>)> {
-        let unsent = self.deferred.drain(..).map(|receipt| (Some(receipt.queued.due_at), receipt));
-        let mut settled: Vec<_> = unsent.map(|(due, receipt)| (receipt, due)).collect();
+    pub fn write(&mut self, session: &mut Session) -> Vec<(Queued, Option<Time>)> {
+        let mut settled: Vec<_> = self.deferred.drain(..).map(|row| (row, Some(row.due_at))).collect();
         self.last_write = Instant::now();
         let mut batch: Vec<_> = self.unwritten.drain(..self.unwritten.len().min(MAX_BATCH)).collect();
         let fresh = batch.len();
@@ -142,9 +140,7 @@ impl Recorder {
         self.tallies.forget(&tallies);
         self.blocked.extend(batch.extract_if(.., |entry| locked.contains(&entry.id())));
         self.written += batch.len();
-        settled.extend(
-            batch.into_iter().map(|entry| (entry.next_due(), entry.receipt)).map(|(due, receipt)| (receipt, due)),
-        );
+        settled.extend(batch.iter().map(|entry| (entry.receipt.queued, entry.next_due())));
         settled
     }
 }

@@ -1,6 +1,6 @@
 //! The worker's connection: short transactions that may fail without harm.
 
-use super::board;
+use crate::board;
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::privilege::SAFE_PATH;
 use crate::postgres::{Oid, background, catalog, guc, transaction};

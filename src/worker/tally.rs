@@ -4,7 +4,7 @@
 use super::allowance::Allowance;
 use super::recorder::Entry;
 use crate::delivery::profile::Verdict;
-use crate::delivery::scheduler::EndpointKey;
+use crate::id::EndpointKey;
 use crate::postgres::datum::Jsonb;
 use rustc_hash::FxHashMap;
 use serde::Serialize;

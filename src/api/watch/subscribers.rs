@@ -7,7 +7,7 @@ use crate::capture::shape::Shape;
 use crate::capture::subscribers::layout::{Definition, Role, at, mapping_key};
 use crate::capture::subscribers::{family, problems};
 use crate::capture::table::{Column, Table};
-use crate::delivery::invalid::quoted;
+use crate::invalid::quoted;
 use crate::postgres::Oid;
 use crate::postgres::datum::{Jsonb, Text};
 use crate::postgres::error::{Error, Result, code};

@@ -69,7 +69,7 @@ impl Change<'_> {
     fn data(&self) -> Result<Vec<u8>> {
         let fits = |data: &Vec<u8>| data.len() <= settings::max_payload_size();
         let whole = match &self.watch.expressions.payload {
-            _ if self.watch.is_crippled => None,
+            _ if self.watch.sends_keys_only => None,
             Some(payload) => payload.evaluate(self.records, |row| row.value(0).json(max_stored_bytes())).flatten(),
             None => self.describe(&self.watch.sent, "}")?,
         };

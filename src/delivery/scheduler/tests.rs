@@ -70,7 +70,7 @@ fn a_rate_limit_spaces_the_starts() {
 }
 
 proptest! {
-    #![proptest_config(crate::delivery::seeded())]
+    #![proptest_config(crate::seeded())]
     #[test]
     fn every_job_starts_once_and_within_the_limits(
         capacity in 1..40_usize,

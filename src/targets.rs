@@ -11,7 +11,6 @@ use crate::delivery::transport::{Client, trust};
 use crate::postgres::datum::{Bytes, Time};
 use crate::postgres::spi::Row;
 use crate::{key, settings};
-use rustc_hash::FxHashMap;
 use std::collections::HashMap;
 use std::sync::Arc;
 use ureq::http::{HeaderName, HeaderValue};
@@ -22,29 +21,6 @@ pub enum Readiness {
     Refused(String),
     /// Its deliveries wait, because the fault is this server's.
     Locked(String),
-}
-
-/// One endpoint's targets, by revision.
-#[derive(Default)]
-pub struct Prepared {
-    secret_updated_at: Option<Time>,
-    revisions: FxHashMap<i32, Readiness>,
-}
-
-impl Prepared {
-    pub fn expect_secret(&mut self, updated_at: Option<Time>) {
-        if std::mem::replace(&mut self.secret_updated_at, updated_at) != updated_at {
-            self.revisions.clear();
-        }
-    }
-
-    pub fn get(&self, revision: i32) -> Option<&Readiness> {
-        self.revisions.get(&revision)
-    }
-
-    pub fn insert(&mut self, revision: i32, readiness: Readiness) {
-        self.revisions.insert(revision, readiness);
-    }
 }
 
 #[derive(Default)]

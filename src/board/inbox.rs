@@ -3,7 +3,7 @@
 //! Transactions commit out of order, so a cursor alone would pass over rows. Each commit, once
 //! visible, lowers a floor here, and the worker takes the floors before it takes its snapshot.
 
-use crate::delivery::scheduler::EndpointKey;
+use crate::id::EndpointKey;
 use crate::postgres::datum::Time;
 use bytemuck::Zeroable;
 

@@ -1,6 +1,6 @@
 //! Event type names, and the patterns that subscribe to them. Both match without regard to case.
 
-use super::invalid::{Invalid, quoted};
+use crate::invalid::{Invalid, quoted};
 
 const MAX_LENGTH: usize = 255;
 const OUR_FAMILY: &str = "webhook.";

@@ -7,6 +7,9 @@ use data_encoding::BASE32_DNSSEC;
 
 pub type Id = ArrayString<36>;
 
+/// How our tables and the worker name an endpoint, whose id is unique only in its account.
+pub type EndpointKey = i32;
+
 pub const EVENT: &str = "evt_";
 pub const TEST_EVENT: &str = "evt_test_";
 pub const DELIVERY: &str = "dlv_";
@@ -47,7 +50,7 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(crate::delivery::seeded())]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn ids_sort_by_time_and_give_it_back(time in 0..1_i64 << 52) {
             let id = new(EVENT, time);

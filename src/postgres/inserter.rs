@@ -15,7 +15,7 @@ use std::mem::ManuallyDrop;
 const LOCK: pg_sys::LOCKMODE = pg_sys::RowExclusiveLock as pg_sys::LOCKMODE;
 const MAX_KEYS: usize = pg_sys::INDEX_MAX_KEYS as usize;
 
-pub struct Table {
+pub struct Inserter {
     name: &'static CStr,
     /// Not dropped at exit, when Postgres's memory may be gone.
     prepared: ManuallyDrop<RefCell<Option<Prepared>>>,
@@ -39,7 +39,7 @@ struct Index {
     predicate: *mut pg_sys::ExprState,
 }
 
-impl Table {
+impl Inserter {
     pub const fn new(name: &'static CStr) -> Self {
         Self { name, prepared: ManuallyDrop::new(RefCell::new(None)) }
     }

@@ -8,7 +8,7 @@ mod roster;
 pub use inbox::{News, Scope};
 pub use roster::{Departure, Roster, SEATS};
 
-use crate::delivery::scheduler::EndpointKey;
+use crate::id::EndpointKey;
 use crate::postgres::datum::Time;
 use crate::postgres::shared::{Latch, Shared};
 use crate::postgres::{Oid, background};

@@ -1,6 +1,6 @@
 //! Labels on events, and the filters that select by them. Case and outer spaces do not count.
 
-use super::invalid::{Invalid, quoted};
+use crate::invalid::{Invalid, quoted};
 use serde_json::{Map, Value};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -88,7 +88,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::delivery::seeded())]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn labels_pass_a_filter_made_of_them(labels in prop::collection::btree_map(r"\PC{0,4}", r"\PC{0,4}", 0..4)) {
             let json = serde_json::to_string(&labels).unwrap();
