@@ -1,9 +1,13 @@
 //! One session. Values come back as Postgres prints them, and a null as `NULL`.
 
+mod calls;
 mod error;
+mod views;
+mod watches;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::thread;
 use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -12,6 +16,7 @@ use postgres::{Client, NoTls, SimpleQueryMessage};
 pub use error::SqlError;
 
 use crate::cluster::Address;
+use crate::manual::read_file;
 use crate::wait::{PATIENCE, poll};
 
 pub const NULL: &str = "NULL";
@@ -81,6 +86,12 @@ impl Db {
     #[track_caller]
     pub fn execute(&self, sql: &str) {
         self.rows(sql);
+    }
+
+    /// Runs a script of the source tree that holds plain SQL, such as `examples/subscribers.sql`.
+    #[track_caller]
+    pub fn run_project_file(&self, relative: &str) {
+        self.execute(&read_file(relative));
     }
 
     /// Each row as one string, its values joined by `|` as in `psql -At`.
@@ -159,5 +170,22 @@ impl Db {
         if let Err(last) = outcome {
             panic!("{sql}\nshould give {expected:?}, and after {limit:?} gives {last:?}");
         }
+    }
+
+    /// Waits until another process is waiting for a lock that this session holds.
+    #[track_caller]
+    pub fn wait_until_blocking(&self) {
+        self.wait_until("SELECT EXISTS (SELECT FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid)))");
+    }
+
+    /// Runs `rival`, which must come to wait for this session's open transaction, and then ends that with `ending`.
+    #[track_caller]
+    pub fn race<T: Send>(&self, ending: &str, rival: impl FnOnce() -> T + Send) -> T {
+        thread::scope(|scope| {
+            let rival = scope.spawn(rival);
+            self.wait_until_blocking();
+            self.execute(ending);
+            rival.join().expect("a rival that passes")
+        })
     }
 }

@@ -6,7 +6,7 @@
 //! fx.receiver.reply_in_turn("/crm", [Reply::status(503), Reply::ok()]);
 //! let event = fx.db.emit("order.paid", r#"{"order": 42}"#);
 //! fx.db.wait_for_delivery(&event, "attempts = 1");
-//! fx.db.execute("SELECT webhooks.retry_now(endpoint => 'crm')");
+//! fx.db.call("retry_now(endpoint => 'crm')");
 //! fx.db.wait_for_delivery(&event, "state = 'success'");
 //! assert!(Scheme::DEFAULT.verifies(&fx.receiver.requests()[1], &fx.secret));
 //! ```
@@ -25,7 +25,6 @@ pub mod receiver;
 pub mod sandbox;
 pub mod signature;
 pub mod wait;
-mod watched;
 pub mod worker;
 
 pub use certificates::Certificate;

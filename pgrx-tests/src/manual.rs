@@ -125,13 +125,7 @@ impl Script {
     /// Runs the next block, and returns its rows as `Db::lines` does.
     #[track_caller]
     pub fn run_next(&mut self, db: &Db) -> Vec<String> {
-        self.run_containing(db, "")
-    }
-
-    /// Runs the first remaining block that contains the text.
-    #[track_caller]
-    pub fn run_containing(&mut self, db: &Db, text: &str) -> Vec<String> {
-        statements(&self.take_containing(text)).iter().flat_map(|statement| db.lines(statement)).collect()
+        statements(&self.take_containing("")).iter().flat_map(|statement| db.lines(statement)).collect()
     }
 
     #[track_caller]

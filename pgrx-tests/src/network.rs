@@ -20,7 +20,6 @@ struct Entry {
     addresses: Vec<IpAddr>,
     /// While the name stalls, the queries that wait for an answer.
     stalled: Option<Vec<(Vec<u8>, SocketAddr)>>,
-    queries: usize,
 }
 
 static ZONE: Mutex<BTreeMap<String, Entry>> = Mutex::new(BTreeMap::new());
@@ -46,6 +45,11 @@ pub(crate) fn start_nameserver_if_isolated() {
 pub fn public_address() -> Ipv4Addr {
     let network: Ipv4Addr = sandbox::variable(PUBLIC_NETWORK).parse().expect("an address");
     Ipv4Addr::from_bits(network.to_bits() + next_number())
+}
+
+/// An unused loopback address, so that each test can have a private port 443 of its own.
+pub fn private_address() -> Ipv4Addr {
+    Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + next_number())
 }
 
 fn next_number() -> u32 {
@@ -95,11 +99,6 @@ impl Host {
         self.with_entry(|entry| entry.stalled = Some(Vec::new()));
     }
 
-    /// DNS queries so far. A lookup usually makes two: A and AAAA.
-    pub fn queries(&self) -> usize {
-        self.with_entry(|entry| entry.queries)
-    }
-
     fn with_entry<T>(&self, action: impl FnOnce(&mut Entry) -> T) -> T {
         action(ZONE.lock().entry(self.name.clone()).or_default())
     }
@@ -110,7 +109,6 @@ fn answer(query: &[u8], client: SocketAddr) -> Option<()> {
     let question = packet.questions.first()?.clone();
     let mut addresses = Vec::new();
     if let Some(entry) = ZONE.lock().get_mut(&question.qname.to_string()) {
-        entry.queries += 1;
         if let Some(waiting) = &mut entry.stalled {
             waiting.push((query.to_vec(), client));
             return None;

@@ -47,6 +47,11 @@ impl Receiver {
         Self::listen((address, 443).into(), &host.name, Some(Certificate::Valid))
     }
 
+    /// What the host would reach on port 443, were it pointed at loopback and were that allowed.
+    pub fn private(host: &Host) -> Self {
+        Self::listen((network::private_address(), 443).into(), &host.name, Some(Certificate::Valid))
+    }
+
     /// Anywhere, under any name. Without a certificate it speaks plain HTTP.
     pub fn listen(address: SocketAddr, name: &str, certificate: Option<Certificate>) -> Self {
         let listener = TcpListener::bind(address).expect("a free address");
@@ -115,6 +120,15 @@ impl Receiver {
         let requests = self.server.requests.lock();
         let matching = requests.iter().filter(|request| request.path() == path);
         matching.cloned().collect()
+    }
+
+    /// The only request whose envelope has this id.
+    #[track_caller]
+    pub fn request_for(&self, event: &str) -> Request {
+        let mut requests = self.requests();
+        requests.retain(|request| request.event_id() == event);
+        assert_eq!(requests.len(), 1, "requests for {event}");
+        requests.remove(0)
     }
 
     /// Waits until at least this many requests have arrived in all, and returns them.

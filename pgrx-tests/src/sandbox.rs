@@ -43,11 +43,17 @@ pub fn write_private(path: &Path, contents: impl AsRef<[u8]>) {
     hand_over(path);
 }
 
-/// A command that runs as the user who runs servers, since Postgres and PgBouncer refuse root.
-/// It inherits only `PATH`, so that the caller's `PG*` variables cannot point it at a real cluster.
-pub fn unprivileged(program: impl AsRef<Path>) -> Command {
+/// A command that inherits only `PATH`, so that the caller's `PG*` variables cannot point it at a real cluster.
+pub fn command(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
-    command.env_clear().env("PATH", variable("PATH")).env("LANG", "C.UTF-8").current_dir(root());
+    command.env_clear().env("PATH", variable("PATH")).env("LANG", "C.UTF-8").current_dir(project_file(""));
+    command
+}
+
+/// The same as the user who runs servers, since Postgres and PgBouncer refuse root.
+pub fn unprivileged(program: impl AsRef<Path>) -> Command {
+    let mut command = command(program);
+    command.current_dir(root());
     if geteuid().is_root() {
         command.uid(NOBODY).gid(NOBODY);
     }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::wait::PATIENCE;
 use crate::{Db, Run, sandbox, wait_for};
 
 /// A `FROM` clause for the worker of the session's database.
@@ -33,30 +34,32 @@ impl Worker {
 
     /// `None` once the process has ended.
     pub fn usage(self) -> Option<Usage> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).ok()?;
-        let field = |name| status.split_once(name)?.1.split_whitespace().next()?.parse().ok();
         let descriptors = fs::read_dir(format!("/proc/{}/fd", self.pid)).ok()?.count() as u64;
-        Some(Usage { memory_kb: field("RssAnon:")?, threads: field("Threads:")?, descriptors })
+        Some(Usage { memory_kb: self.status("RssAnon:")?, threads: self.status("Threads:")?, descriptors })
+    }
+
+    /// The most that it has ever had resident, with the shared buffers that it has touched.
+    #[track_caller]
+    pub fn peak_memory_kb(self) -> u64 {
+        self.status("VmHWM:").expect("a running worker")
     }
 
     /// Sets a soft limit, under its `prlimit` name.
     pub fn limit(self, resource: &str, soft: u64) {
         sandbox::unprivileged("prlimit").args([format!("--pid={}", self.pid), format!("--{resource}={soft}:")]).run();
     }
+
+    fn status(self, field: &str) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).ok()?;
+        status.split_once(field)?.1.split_whitespace().next()?.parse().ok()
+    }
 }
 
 impl Db {
-    /// The names of the `health` checks that fail.
+    /// Returns once the database's worker, if it has one, has gone.
     #[track_caller]
-    pub fn failing_checks(&self) -> Vec<String> {
-        self.lines("SELECT name FROM webhooks.health WHERE NOT ok ORDER BY name")
-    }
-
-    /// Waits until a `health` check fails, and returns its detail and hint.
-    #[track_caller]
-    pub fn wait_for_failing_check(&self, name: &str) -> String {
-        let query = format!("SELECT detail || ' ' || hint FROM webhooks.health WHERE name = '{name}' AND NOT ok");
-        wait_for(&format!("the check {name} fails"), || self.lines(&query).pop())
+    pub fn terminate_worker(&self) {
+        self.execute(&format!("SELECT pg_terminate_backend(pid, {}) FROM {WORKER}", PATIENCE.as_millis()));
     }
 
     /// Waits until a worker has looked at the queue since now, to show that it sends nothing.

@@ -3,12 +3,31 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 
+use super::Cluster;
+use crate::wait_until;
+
 /// Puts the SQLSTATE on every line.
 pub const LINE_PREFIX: &str = "%m [%p] %e ";
 
 /// pgrx reports a panic on the main thread as an internal error, which is XX000.
 const FAULTS: [&str; 5] = ["was terminated by signal", "panicked at", "PANIC:", "XX000 ERROR:", "XX000 FATAL:"];
 const TAIL_LINES: usize = 40;
+
+impl Cluster {
+    pub fn log(&self) -> String {
+        self.address.log.text()
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) {
+        wait_until(&format!("the server logs {text:?}"), || self.log().contains(text));
+    }
+
+    /// Excuses log lines that contain this text from the check for crashes and panics.
+    pub fn expect_in_log(&self, text: &str) {
+        self.expected_in_log.lock().push(text.to_owned());
+    }
+}
 
 pub struct ServerLog(pub PathBuf);
 

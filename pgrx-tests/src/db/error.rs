@@ -15,11 +15,6 @@ pub struct SqlError {
 }
 
 impl SqlError {
-    /// Whether the message, detail or hint contains the text.
-    pub fn mentions(&self, text: &str) -> bool {
-        [&self.message, &self.detail, &self.hint].iter().any(|field| field.contains(text))
-    }
-
     #[track_caller]
     pub fn assert_sqlstate(&self, sqlstate: &str) -> &Self {
         assert_eq!(self.sqlstate, sqlstate, "{self:#?}");
@@ -33,9 +28,11 @@ impl SqlError {
         self
     }
 
+    /// The message, the detail or the hint must contain the text.
     #[track_caller]
     pub fn assert_mentions(&self, text: &str) -> &Self {
-        assert!(self.mentions(text), "no {text:?} in {self:#?}");
+        let fields = [&self.message, &self.detail, &self.hint];
+        assert!(fields.iter().any(|field| field.contains(text)), "no {text:?} in {self:#?}");
         self
     }
 

@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use webhooks_e2e::manual::Page;
-use webhooks_e2e::{Cluster, Db, Fixture, Installation, Reply, Run, Scheme};
+use webhooks_e2e::worker::Worker;
+use webhooks_e2e::{Cluster, Db, Fixture, Installation, Reply, Run, Scheme, wait_until};
 
 const OPERATIONS: &str = "docs/operations.md";
 const KEPT_VIEWS: [&str; 8] =
@@ -27,8 +28,8 @@ fn production_on(installation: Installation) -> Fixture {
     fx.emit_and_wait("state = 'success'");
     fx.emit_and_wait("attempts = 1");
     fx.db.wait_until("SELECT total_failures = 1 FROM webhooks.endpoint_stats");
-    fx.db.execute("SELECT webhooks.hold_all()");
-    fx.db.execute("SELECT webhooks.emit('stock.changed', '{}', subject => 'sku:1')");
+    fx.db.call("hold_all()");
+    fx.db.call("emit('stock.changed', '{}', subject => 'sku:1')");
     fx
 }
 
@@ -58,7 +59,7 @@ fn a_restored_dump_has_everything_and_sends_once_it_is_released() {
     let fx = production();
     let key = Page::read(OPERATIONS).section("Backup").sql().run_rest(&fx.db).remove(0);
     let original = contents(&fx.db);
-    let plain = fx.cluster.command("pg_dump").arg("postgres").run();
+    let plain = fx.cluster.dump(&[]);
     let archive = fx.cluster.dir().join("archive");
     fx.cluster.command("pg_dump").args(["-Fc", "postgres", "-f"]).arg(&archive).run();
     let other = Cluster::builder().trusting_receivers().start();
@@ -87,11 +88,10 @@ fn a_restored_dump_has_everything_and_sends_once_it_is_released() {
 #[test]
 fn a_staging_copy_is_made_harmless_without_the_key() {
     let fx = production();
-    let staging = fx.cluster.create_database("staging");
-    fx.cluster.psql("staging", &fx.cluster.command("pg_dump").arg("postgres").run());
+    let staging = fx.cluster.restore("staging", &fx.cluster.dump(&[]));
     Page::read(OPERATIONS).section("Staging copies").sql().run_rest(&staging);
 
-    let secret = staging.value("SELECT webhooks.generate_secret()");
+    let secret = staging.call("generate_secret()");
     staging.create_endpoint("test", &fx.receiver.url("/test"), "");
     staging.emit("order.paid", "{}");
     staging.wait_until_drained();
@@ -104,7 +104,7 @@ fn a_physical_clone_sends_nothing_while_the_setting_is_off() {
     let fx = production();
     let clone = fx.cluster.physical_clone(Cluster::builder().setting("webhooks.enabled", "off"));
     let db = clone.connect();
-    db.execute("SELECT webhooks.release_all()");
+    db.call("release_all()");
     db.wait_for_a_read(&clone.connect());
     assert_eq!(fx.receiver.request_count(), 2);
     clone.set("webhooks.enabled", "on");
@@ -120,11 +120,11 @@ fn retention_leaves_a_half_restored_database_alone() {
     db.execute("CREATE EXTENSION webhooks");
     fx.cluster.psql("restored", &format!("COPY webhooks_internal.event FROM STDIN;\n{events}\\.\n"));
     fx.cluster.set("webhooks.keep_events", "0");
-    db.execute("SELECT webhooks.define_profile('loaded')");
+    db.call("define_profile('loaded')");
 
     // A worker leaves only after a whole pass.
-    let worker = webhooks_e2e::worker::Worker::of(&db);
-    webhooks_e2e::wait_until("the worker leaves", || worker.usage().is_none());
+    let worker = Worker::of(&db);
+    wait_until("the worker leaves", || worker.usage().is_none());
     assert_eq!(db.count("webhooks.events"), 3);
 }
 
@@ -133,7 +133,7 @@ fn pg_upgrade_carries_a_backlog_to_the_newest_major() {
     let fx = production_on(Installation::upgrade_source());
     // The hold is not what keeps the backlog: the upgraded server must send it unasked.
     fx.cluster.set("webhooks.enabled", "off");
-    fx.db.execute("SELECT webhooks.release_all()");
+    fx.db.call("release_all()");
     let original = contents(&fx.db);
     fx.cluster.stop();
     let new = Cluster::builder().trusting_receivers().installation(Installation::upgrade_target()).create();
@@ -154,7 +154,7 @@ fn pg_upgrade_carries_a_backlog_to_the_newest_major() {
     gate.open();
     Page::read(OPERATIONS).section("Upgrades").sql().run_rest(&db);
     carries_on(&fx, &db);
-    assert!(new.command("pg_dump").arg("postgres").run().contains("sku:1"));
+    assert!(new.dump(&[]).contains("sku:1"));
 }
 
 #[test]

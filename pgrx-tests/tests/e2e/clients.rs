@@ -9,35 +9,30 @@ use webhooks_e2e::{Daemon, Fixture, Host, Receiver, Run, Scheme, sandbox};
 
 const PAGE: &str = "docs/clients.md";
 
-fn programs(database_url: &str) -> [impl Fn(&str) -> Command; 3] {
-    let block = |language| Page::read(PAGE).blocks(language).remove(0);
-    let commands = [
-        vec!["python3".into(), "-c".into(), block("python")],
+/// Each takes the endpoint's URL as its argument.
+fn program(language: &str, database_url: &str) -> Command {
+    let source = Page::read(PAGE).blocks(language).remove(0);
+    let words: &[&str] = match language {
+        "python" => &["python3", "-c", &source],
         // `--eval` has no script's name among its arguments, so one stands in.
-        vec!["node".into(), "--input-type=module".into(), "--eval".into(), block("js"), "client.mjs".into()],
-        vec![env!("CARGO_BIN_EXE_manual_client").to_owned()],
-    ];
-    commands.map(|words| {
-        let database_url = database_url.to_owned();
-        move |endpoint_url: &str| {
-            let mut command = Command::new(&words[0]);
-            command.args(&words[1..]).arg(endpoint_url).current_dir(sandbox::project_file("."));
-            command.env_clear().env("PATH", std::env::var("PATH").unwrap()).env("DATABASE_URL", &database_url);
-            command
-        }
-    })
+        "js" => &["node", "--input-type=module", "--eval", &source, "client.mjs"],
+        _ => &[env!("CARGO_BIN_EXE_manual_client")],
+    };
+    let mut command = sandbox::command(words[0]);
+    command.args(&words[1..]).env("DATABASE_URL", database_url);
+    command
 }
 
 fn each_program_delivers(fx: &Fixture, database_url: &str) {
     Page::read(PAGE).sql().run_rest(&fx.db);
     let host = Host::unique();
     let receiver = Receiver::public(&host);
-    for (number, program) in programs(database_url).into_iter().enumerate() {
-        let refusal = program(&format!("http://{}/in", host.name)).run_expecting_failure();
+    for language in ["python", "js", "rust"] {
+        let refusal = program(language, database_url).arg(format!("http://{}/in", host.name)).run_expecting_failure();
         assert_eq!(refusal.trim(), r#"url: The scheme must be "https"."#);
 
-        let path = format!("/{number}");
-        let secret = program(&host.url(&path)).run();
+        let path = format!("/{language}");
+        let secret = program(language, database_url).arg(host.url(&path)).run();
         let request = receiver.wait_for_path(&path, 1).remove(0);
         assert_eq!(request.data().to_string(), r#"{"order":42,"by":"Zoë"}"#);
         assert_eq!(request.header("X-Team"), Some("sales"));

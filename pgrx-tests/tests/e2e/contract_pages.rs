@@ -3,8 +3,6 @@
 use webhooks_e2e::manual::{Page, Script};
 use webhooks_e2e::{Fixture, Host, Receiver, Scheme};
 
-use crate::contract_steps::call;
-
 /// The page's SQL, aimed at a public receiver.
 fn open(path: &str) -> (Fixture, Receiver, Script) {
     let (host, mut sql) = (Host::unique(), Page::read(path).sql());
@@ -23,7 +21,7 @@ fn the_delivery_page_routes_a_labelled_event_and_keeps_a_header() {
     for headers in [r#"{"Authorization": "Bearer abc123"}"#, r#"{"Authorization": null, "X-Team": "blue"}"#] {
         fx.db.client().execute(&set_headers, &[&headers]).unwrap();
     }
-    call(&fx.db, "test_endpoint('crm')");
+    fx.db.call("test_endpoint('crm')");
     let request = receiver.requests().pop().unwrap();
     assert_eq!(["Authorization", "X-Team"].map(|name| request.header(name)), [Some("Bearer abc123"), Some("blue")]);
 }
@@ -59,9 +57,9 @@ fn the_standard_webhooks_page_rotates_and_imports_a_secret() {
     let import = sql.take_containing("$1");
     let rows = sql.run_rest(&fx.db);
     let (first, second) = (rows[0].trim_start_matches("crm|"), rows[1].as_str());
-    call(&fx.db, "test_endpoint('crm')");
+    fx.db.call("test_endpoint('crm')");
     fx.db.client().execute(&import, &[&fx.secret]).unwrap();
-    call(&fx.db, "test_endpoint('crm')");
+    fx.db.call("test_endpoint('crm')");
 
     let accepted = |request| [first, second, &fx.secret].map(|secret| Scheme::STANDARD.verifies(request, secret));
     let requests = receiver.requests();

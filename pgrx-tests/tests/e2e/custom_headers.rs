@@ -1,9 +1,7 @@
 //! An endpoint's own headers: checked, sealed, masked and kept across edits (H).
 
 use serde_json::{Value, json};
-use webhooks_e2e::{Fixture, Reply, Run, quote};
-
-use crate::contract_steps::{assert_refuses, call, last_request, next_request};
+use webhooks_e2e::{Fixture, Reply, quote};
 
 const TOKEN: &str = "tok/3n-0f-the-crm";
 
@@ -30,9 +28,9 @@ fn headers_at_every_limit_are_sent() {
     headers[&long_name] = json!(long_value);
     headers[" !#$%&'*+-.^_`|~ "] = json!("  two words ");
     headers["Accept"] = json!("text/plain");
-    call(&fx.db, &set_headers(&headers));
+    fx.db.call(&set_headers(&headers));
 
-    let request = next_request(&fx, "crm");
+    let request = fx.next_request("crm");
     assert_eq!(request.header(&long_name), Some(long_value.as_str()));
     assert_eq!(request.header("!#$%&'*+-.^_`|~"), Some("two words"));
     assert_eq!(request.header("Accept"), Some("text/plain"));
@@ -60,13 +58,13 @@ fn a_header_that_breaks_a_rule_is_refused_without_showing_its_value() {
         (json!([TOKEN]), "object"),
     ];
     for (headers, rule) in broken.into_iter().chain(reserved.map(|name| (json!({ name: TOKEN }), "reserved"))) {
-        let error = assert_refuses(&fx.db, &set_headers(&headers), "headers", rule);
+        let error = fx.db.assert_refuses(&set_headers(&headers), "headers", rule);
         assert!(!format!("{error:?}").contains(TOKEN), "{error:?}");
     }
     assert!(!fx.cluster.log().contains(TOKEN));
 
-    call(&fx.db, &set_headers(&json!({ "X-Maildroppa-Team": "blue" })));
-    assert_refuses(&fx.db, "update_endpoint('crm', profile => 'maildroppa')", "profile", "X-Maildroppa-Team");
+    fx.db.call(&set_headers(&json!({ "X-Maildroppa-Team": "blue" })));
+    fx.db.assert_refuses("update_endpoint('crm', profile => 'maildroppa')", "profile", "X-Maildroppa-Team");
 }
 
 /// H4, S6
@@ -91,9 +89,7 @@ fn a_value_is_in_no_view_dump_or_data_file_even_when_the_receiver_echoes_it() {
            AND position('{TOKEN}'::bytea IN pg_read_binary_file(pg_relation_filepath(oid))) > 0"
     ));
     assert_eq!(stored, 0);
-    let views =
-        fx.db.lines("SELECT format('TABLE webhooks.%I;', viewname) FROM pg_views WHERE schemaname = 'webhooks'");
-    let seen = fx.db.lines(&views.concat()).concat() + &fx.cluster.log() + &fx.cluster.command("pg_dump").run();
+    let seen = fx.db.read_all_views() + &fx.cluster.log() + &fx.cluster.dump(&[]);
     assert!(!seen.contains(TOKEN) && !seen.contains("blue-team"), "{seen}");
 }
 
@@ -102,22 +98,22 @@ fn a_value_is_in_no_view_dump_or_data_file_even_when_the_receiver_echoes_it() {
 fn an_update_gives_the_whole_set_and_a_name_without_a_value_keeps_it() {
     let fx = with_token();
     let sent = |names: [&str; 3]| {
-        let request = next_request(&fx, "crm");
+        let request = fx.next_request("crm");
         names.map(|name| request.header(name).unwrap_or("-")).join(", ")
     };
     let names = ["Authorization", "X-Team", "X-New"];
-    call(&fx.db, "update_endpoint('crm', description => 'headers are not given')");
+    fx.db.call("update_endpoint('crm', description => 'headers are not given')");
     assert_eq!(sent(names), format!("Bearer {TOKEN}, blue-team, -"));
 
-    call(&fx.db, &set_headers(&json!({ "authorization": null, "X-Team": "", "X-New": "new" })));
+    fx.db.call(&set_headers(&json!({ "authorization": null, "X-Team": "", "X-New": "new" })));
     assert_eq!(sent(names), format!("Bearer {TOKEN}, blue-team, new"));
 
-    assert_refuses(&fx.db, &set_headers(&json!({ "X-Renamed": null })), "headers", "needs a value");
-    call(&fx.db, &set_headers(&json!({ "X-Team": "red" })));
+    fx.db.assert_refuses(&set_headers(&json!({ "X-Renamed": null })), "headers", "needs a value");
+    fx.db.call(&set_headers(&json!({ "X-Team": "red" })));
     assert_eq!(sent(names), "-, red, -");
-    assert_refuses(&fx.db, &set_headers(&json!({ "Authorization": null })), "headers", "needs a value");
+    fx.db.assert_refuses(&set_headers(&json!({ "Authorization": null })), "headers", "needs a value");
 
-    call(&fx.db, &set_headers(&json!({})));
+    fx.db.call(&set_headers(&json!({})));
     assert_eq!(sent(names), "-, -, -");
 }
 
@@ -127,7 +123,7 @@ fn a_retry_and_a_replay_keep_the_headers_and_profile_of_their_event() {
     let fx = with_token();
     fx.receiver.reply_in_turn("/crm", [Reply::status(503), Reply::ok()]);
     let (_, delivery) = fx.emit_and_wait("attempts = 1");
-    call(&fx.db, r#"update_endpoint('crm', headers => '{"X-Team": "red"}', profile => 'maildroppa')"#);
+    fx.db.call(r#"update_endpoint('crm', headers => '{"X-Team": "red"}', profile => 'maildroppa')"#);
     fx.db.retry_now(&delivery);
     fx.db.wait_for_delivery(&delivery, "state = 'success'");
     fx.db.replay(&delivery);
@@ -136,7 +132,7 @@ fn a_retry_and_a_replay_keep_the_headers_and_profile_of_their_event() {
         assert_eq!(request.header("X-Team"), Some("blue-team"));
         assert!(request.header("Authorization").is_some() && request.header("X-Webhook-Signature").is_some());
     }
-    call(&fx.db, "test_endpoint('crm')");
-    let later = last_request(&fx, "crm");
+    fx.db.call("test_endpoint('crm')");
+    let later = fx.last_request("crm");
     assert_eq!((later.header("X-Team"), later.header("X-Webhook-Signature")), (Some("red"), None));
 }

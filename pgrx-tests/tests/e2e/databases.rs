@@ -8,7 +8,7 @@ use webhooks_e2e::{Db, Fixture, Reply, wait_until};
 fn add_database(fx: &Fixture, name: &str) -> Db {
     let db = fx.cluster.create_database(name);
     db.install();
-    db.execute("SELECT webhooks.define_profile('patient', timeout => '5 minutes')");
+    db.call("define_profile('patient', timeout => '5 minutes')");
     db.create_endpoint("crm", &fx.receiver.url(&format!("/{name}")), "profile => 'patient'");
     db
 }
@@ -36,7 +36,7 @@ fn a_database_can_be_copied_renamed_and_dropped_while_a_request_hangs() {
     staging.wait_for_failing_check("copy");
     staging.wait_for_a_read(&fx.cluster.connect_to("staging"));
     assert_eq!(fx.receiver.request_count(), 3);
-    staging.execute("SELECT webhooks.release_all(backlog => 'send')");
+    staging.call("release_all(backlog => 'send')");
     fx.receiver.wait_for(4);
 }
 
@@ -77,7 +77,7 @@ fn thirty_databases_share_eight_worker_slots() {
     let fx = Fixture::new();
     assert_eq!(fx.db.value("SHOW max_worker_processes"), "8");
     let template = add_database(&fx, "shop");
-    template.execute("SELECT webhooks.define_profile('patient', retry_delays => '{500 milliseconds}')");
+    template.call("define_profile('patient', retry_delays => '{500 milliseconds}')");
     template.emit("order.paid", "{}");
     template.wait_until_drained();
     fx.receiver.reply_with("", |request| Reply::status(if request.data() == "fails" { 503 } else { 200 }));
@@ -90,7 +90,7 @@ fn thirty_databases_share_eight_worker_slots() {
 
     let databases: Vec<_> = names.iter().map(|name| fx.cluster.connect_to(name)).collect();
     for db in &databases {
-        db.execute("SELECT webhooks.release_all(backlog => 'send')");
+        db.call("release_all(backlog => 'send')");
     }
     let events: Vec<_> = databases.iter().map(|db| db.emit("order.paid", "{}")).collect();
     for (db, event) in databases.iter().zip(events) {
@@ -115,9 +115,7 @@ fn what_a_databases_owner_sets_does_not_reach_the_worker() {
     ] {
         fx.db.execute(&format!("ALTER DATABASE shop SET {setting}"));
     }
-    fx.db.execute(
-        "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE backend_type = 'webhooks worker'",
-    );
-    db.execute("SELECT webhooks.release_all()");
+    db.terminate_worker();
+    db.call("release_all()");
     db.wait_for_delivery(&event, "state = 'success'");
 }

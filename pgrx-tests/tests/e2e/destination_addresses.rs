@@ -4,14 +4,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::{Duration, Instant};
 
-use webhooks_e2e::{Certificate, Fixture, Host, Receiver, network};
-
-/// A receiver that the host would reach on port 443, were loopback allowed.
-fn private_receiver(host: &Host) -> Receiver {
-    let [_, rest @ ..] = network::public_address().octets();
-    let loopback = Ipv4Addr::new(127, rest[0], rest[1], rest[2]);
-    Receiver::listen((loopback, 443).into(), &host.name, Some(Certificate::Valid))
-}
+use webhooks_e2e::{Fixture, Host, Receiver, network};
 
 #[track_caller]
 fn assert_saved_with_a_warning(fx: &Fixture, host: &Host) {
@@ -46,7 +39,7 @@ fn a_host_with_any_private_address_is_refused_when_saved() {
 fn a_host_that_turns_private_fails_the_delivery_without_a_connection() {
     let fx = Fixture::new();
     let host = Host::unique();
-    let (public, private) = (Receiver::public(&host), private_receiver(&host));
+    let (public, private) = (Receiver::public(&host), Receiver::private(&host));
     fx.db.create_public_endpoint("crm", &host.url("/in"));
 
     let (public_ip, private_ip) = (public.address().ip(), private.address().ip());
@@ -64,15 +57,15 @@ fn an_internal_endpoints_connection_is_not_lent_to_an_ordinary_one() {
     let host = Host::unique();
     host.point_at(&[network::public_address().into()]);
     fx.db.create_public_endpoint("tenant", &host.url("/tenant"));
-    fx.db.execute("SELECT webhooks.disable_endpoint('tenant')");
+    fx.db.call("disable_endpoint('tenant')");
 
-    let private = private_receiver(&host);
+    let private = Receiver::private(&host);
     host.point_at(&[private.address().ip()]);
     fx.cluster.set("webhooks.allowed_origins", &host.url(""));
     fx.db.create_endpoint("ours", &host.url("/ours"), "");
     fx.emit_and_wait("state = 'success'");
 
-    fx.db.execute("SELECT webhooks.enable_endpoint('tenant')");
+    fx.db.call("enable_endpoint('tenant')");
     fx.emit_and_wait("endpoint = 'tenant' AND state = 'failed' AND attempts = 0");
     assert!(private.requests_to("/tenant").is_empty());
 }

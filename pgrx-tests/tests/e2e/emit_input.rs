@@ -18,7 +18,7 @@ fn data_may_be_a_literal_json_jsonb_text_or_a_bound_parameter() {
     let fx = Fixture::with_endpoint("crm");
     let data = r#"{"order": 42}"#;
     for cast in ["", "::json", "::jsonb", "::text"] {
-        fx.db.execute(&format!("SELECT webhooks.emit('order.paid', '{data}'{cast})"));
+        fx.db.call(&format!("emit('order.paid', '{data}'{cast})"));
     }
     let call = "SELECT webhooks.emit($1, $2)";
     fx.db.client().execute(call, &[&"order.paid", &data]).unwrap();
@@ -84,6 +84,6 @@ fn a_payload_over_the_limit_is_refused_and_one_under_it_is_sent() {
         .assert_mentions("webhooks.max_payload_size")
         .assert_has_hint();
 
-    fx.db.execute("SELECT webhooks.emit('order.paid', to_json(repeat('x', 15000)))");
+    fx.db.call("emit('order.paid', to_json(repeat('x', 15000)))");
     assert_eq!(fx.receiver.wait_for(1)[0].data(), json!("x".repeat(15000)));
 }

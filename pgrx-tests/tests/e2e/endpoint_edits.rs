@@ -2,8 +2,6 @@
 
 use webhooks_e2e::{Fixture, Reply, Scheme};
 
-use crate::contract_steps::{assert_refuses, call, next_request, routed_to};
-
 /// Leaves the endpoint `crm` one delivery that waits for a retry, and returns its id.
 fn waiting_delivery(fx: &Fixture) -> String {
     fx.receiver.reply_in_turn("/crm", [Reply::status(503).header("Retry-After", "3600"), Reply::ok()]);
@@ -26,7 +24,7 @@ fn a_new_endpoint_is_active_for_everything_and_an_update_changes_only_what_is_gi
 
     let update = |arguments: &str| {
         let before = fx.db.value("SELECT updated_at FROM webhooks.endpoints");
-        call(&fx.db, &format!("update_endpoint(' {id} ', {arguments})"));
+        fx.db.call(&format!("update_endpoint(' {id} ', {arguments})"));
         assert!(fx.db.is_true(&format!("SELECT updated_at > '{before}' FROM webhooks.endpoints")));
     };
     update(r#"headers => '{"X-Team": "blue"}', filter => '{"a": ["b"]}', description => 'CRM', rate_limit => 5"#);
@@ -58,7 +56,7 @@ fn an_invalid_setting_is_refused_with_its_parameter_and_limit() {
         ("rate_limit", "-1", "0.1 and 1000000"),
     ] {
         for start in [&create, "update_endpoint('crm'"] {
-            assert_refuses(&fx.db, &format!("{start}, {parameter} => {value})"), parameter, rule);
+            fx.db.assert_refuses(&format!("{start}, {parameter} => {value})"), parameter, rule);
         }
     }
     for (wrong, parameter, rule) in [
@@ -72,7 +70,7 @@ fn an_invalid_setting_is_refused_with_its_parameter_and_limit() {
         ("update_endpoint('crm', account => 'acme')".into(), "endpoint", "does not exist"),
         ("update_endpoint(NULL)".into(), "endpoint", "null"),
     ] {
-        assert_refuses(&fx.db, &wrong, parameter, rule);
+        fx.db.assert_refuses(&wrong, parameter, rule);
     }
 }
 
@@ -81,10 +79,10 @@ fn an_id_is_unique_in_its_account_and_if_not_exists_leaves_the_first_alone() {
     let fx = Fixture::new();
     let secret = fx.endpoint_with("crm", "profile => 'standard'");
     let again = format!("create_endpoint('{}', id => 'crm', internal => true", fx.receiver.url("/other"));
-    assert_refuses(&fx.db, &format!("{again})"), "id", "already exists").assert_sqlstate("42710");
-    assert_eq!(call(&fx.db, &format!("{again}, profile => 'standard', if_not_exists => true)")), "(crm,)");
-    call(&fx.db, &format!("{again}, account => 'acme')"));
-    assert!(Scheme::STANDARD.verifies(&next_request(&fx, "crm"), &secret));
+    fx.db.assert_refuses(&format!("{again})"), "id", "already exists").assert_sqlstate("42710");
+    assert_eq!(fx.db.call(&format!("{again}, profile => 'standard', if_not_exists => true)")), "(crm,)");
+    fx.db.call(&format!("{again}, account => 'acme')"));
+    assert!(Scheme::STANDARD.verifies(&fx.next_request("crm"), &secret));
     assert_eq!(fx.db.count("webhooks.endpoints"), 2);
 }
 
@@ -97,17 +95,17 @@ fn disabling_ends_what_is_pending_and_leaves_the_endpoint_editable() {
     let in_flight = fx.db.emit("order.paid", "{}");
     fx.receiver.wait_for(2);
 
-    assert_eq!(call(&fx.db, "disable_endpoint('crm')"), "2");
+    assert_eq!(fx.db.call("disable_endpoint('crm')"), "2");
     gate.open();
     fx.db.wait_for_delivery(&waiting, "state = 'failed' AND attempts = 1 AND error ~ 'disabled' AND NOT replayable");
     fx.db.wait_for_delivery(&in_flight, "state = 'failed' AND attempts = 1 AND http_status = 500");
-    assert_eq!(routed_to(&fx.db, "'order.paid', '{}'"), "");
-    assert_refuses(&fx.db, "test_endpoint('crm')", "endpoint", "not active").assert_has_hint();
+    assert_eq!(fx.db.routed_to("'order.paid', '{}'"), "");
+    fx.db.assert_refuses("test_endpoint('crm')", "endpoint", "not active").assert_has_hint();
 
-    call(&fx.db, &format!("update_endpoint('crm', url => '{}')", fx.receiver.url("/moved")));
+    fx.db.call(&format!("update_endpoint('crm', url => '{}')", fx.receiver.url("/moved")));
     assert_eq!(fx.db.value("SELECT state FROM webhooks.endpoints"), "inactive");
     assert_eq!(fx.db.count("webhooks.history('crm')"), 2);
-    call(&fx.db, "enable_endpoint('crm')");
+    fx.db.call("enable_endpoint('crm')");
     fx.emit_and_wait("state = 'success'");
     assert_eq!((fx.receiver.requests_to("/crm").len(), fx.receiver.requests_to("/moved").len()), (2, 1));
 }
@@ -118,27 +116,27 @@ fn deleting_removes_the_secrets_keeps_the_deliveries_and_bequeaths_nothing() {
     let fx = Fixture::new();
     let old_secret = fx.endpoint_with("crm", r#"profile => 'standard', headers => '{"X-Key": "first"}'"#);
     let waiting = waiting_delivery(&fx);
-    call(&fx.db, r#"update_endpoint('crm', headers => '{"X-Key": "second"}')"#);
-    assert_eq!(call(&fx.db, "delete_endpoint('crm')"), "1");
+    fx.db.call(r#"update_endpoint('crm', headers => '{"X-Key": "second"}')"#);
+    assert_eq!(fx.db.call("delete_endpoint('crm')"), "1");
 
     assert_eq!(fx.db.count("webhooks.endpoints"), 0);
     // No view shows ciphertexts, so only the tables can prove that they are gone.
     assert_eq!(fx.db.count("webhooks_internal.secret WHERE owner <> 0"), 0);
     assert_eq!(fx.db.count("webhooks_internal.revision, unnest(header_values)"), 0);
     fx.db.wait_for_delivery(&waiting, "endpoint = 'crm' AND state = 'failed' AND error ~ 'deleted'");
-    assert_refuses(&fx.db, "delete_endpoint('crm')", "endpoint", "does not exist");
+    fx.db.assert_refuses("delete_endpoint('crm')", "endpoint", "does not exist");
 
     assert_ne!(fx.endpoint_with("crm", "profile => 'standard'"), old_secret);
     assert_eq!(fx.db.count("webhooks.history('crm')"), 0);
     assert_eq!(fx.db.int("SELECT consecutive_failures FROM webhooks.endpoints"), 0);
-    assert_refuses(&fx.db, &format!("replay('{waiting}')"), "delivery_id", "deleted");
-    assert_eq!(next_request(&fx, "crm").header("X-Key"), None);
+    fx.db.assert_refuses(&format!("replay('{waiting}')"), "delivery_id", "deleted");
+    assert_eq!(fx.next_request("crm").header("X-Key"), None);
 }
 
 #[test]
 fn no_view_lets_even_a_superuser_write_past_the_functions() {
     let fx = Fixture::new();
-    for view in fx.db.lines("SELECT viewname FROM pg_views WHERE schemaname = 'webhooks'") {
-        fx.db.error(&format!("DELETE FROM webhooks.{view}")).assert_sqlstate("55000");
+    for view in fx.db.views() {
+        fx.db.error(&format!("DELETE FROM {view}")).assert_sqlstate("55000");
     }
 }

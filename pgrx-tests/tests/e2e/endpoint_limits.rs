@@ -7,7 +7,7 @@ use webhooks_e2e::{Fixture, Gate, Reply};
 /// With a second endpoint, which gets only the events that `settle` emits.
 fn fixture(options: &str) -> Fixture {
     let fx = Fixture::new();
-    fx.db.execute("SELECT webhooks.define_profile('impatient', timeout => '2 s')");
+    fx.db.call("define_profile('impatient', timeout => '2 s')");
     fx.endpoint_with("crm", &format!("events => '{{order.*}}', {options}"));
     fx.endpoint_with("sentinel", "events => '{sentinel}'");
     fx
@@ -46,7 +46,7 @@ fn concurrency_grows_to_the_endpoints_limit_and_follows_a_change_of_it() {
     assert_concurrency(&fx, 4);
     send(&fx, 30, Reply::ok());
     assert_concurrency(&fx, 10);
-    fx.db.execute("SELECT webhooks.update_endpoint('crm', max_concurrency => 2)");
+    fx.db.call("update_endpoint('crm', max_concurrency => 2)");
     assert_concurrency(&fx, 2);
 }
 
@@ -64,7 +64,7 @@ fn a_429_halves_concurrency_until_the_receiver_recovers() {
 fn a_timeout_leaves_one_request_at_a_time_until_the_receiver_recovers() {
     let fx = fixture("max_concurrency => 4, profile => 'impatient'");
     send(&fx, 1, Reply::hang());
-    fx.db.execute("SELECT webhooks.update_endpoint('crm', profile => 'default')");
+    fx.db.call("update_endpoint('crm', profile => 'default')");
     assert_concurrency(&fx, 1);
     send(&fx, 30, Reply::ok());
     assert_concurrency(&fx, 4);
@@ -105,7 +105,7 @@ fn a_rate_limit_delays_no_other_endpoint_and_zero_lifts_it() {
     let stats = "SELECT pending > 80, waiting_on FROM webhooks.endpoint_stats WHERE endpoint = 'crm'";
     assert_eq!(fx.db.value(stats), "t|rate limit");
 
-    fx.db.execute("SELECT webhooks.update_endpoint('crm', rate_limit => 0)");
+    fx.db.call("update_endpoint('crm', rate_limit => 0)");
     fx.db.wait_until_drained();
 }
 

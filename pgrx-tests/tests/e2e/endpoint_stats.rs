@@ -23,16 +23,16 @@ fn it_counts_the_backlog_and_results_and_says_what_holds_them_up() {
     assert_eq!(monitor.value(&stats("oldest_pending_at")), emitted_at);
 
     for (hold, release) in [("hold('crm')", "release('crm')"), ("hold_all()", "release_all()")] {
-        fx.db.execute(&format!("SELECT webhooks.{hold}"));
+        fx.db.call(hold);
         assert_eq!(monitor.value(&stats("waiting_on")), "hold");
-        fx.db.execute(&format!("SELECT webhooks.{release}"));
+        fx.db.call(release);
     }
     fx.cluster.set("webhooks.key_file", &fx.cluster.dir().join("absent.key").display().to_string());
     monitor.wait_for(&stats("waiting_on"), "key");
     fx.cluster.set("webhooks.key_file", "");
 
     fx.receiver.reply("/crm", Reply::ok());
-    fx.db.execute("SELECT webhooks.retry_now(endpoint => 'crm')");
+    fx.db.call("retry_now(endpoint => 'crm')");
     let totals = "pending, oldest_pending_at, waiting_on, total_successes, total_failures, consecutive_failures";
     monitor.wait_for(&stats(totals), "0|NULL|NULL|3|2|0");
     assert!(
@@ -46,7 +46,7 @@ fn an_ordered_endpoint_waits_on_order_only_when_a_subject_has_a_line() {
     fx.endpoint_with("crm", "ordered => true");
     fx.receiver.reply("/crm", Reply::hang());
     for (subject, waiting_on) in [("a", "NULL"), ("b", "NULL"), ("a", "order")] {
-        fx.db.execute(&format!("SELECT webhooks.emit('order.paid', '{{}}', subject => '{subject}')"));
+        fx.db.call(&format!("emit('order.paid', '{{}}', subject => '{subject}')"));
         assert_eq!(fx.db.value(&stats("waiting_on")), waiting_on);
     }
 }
@@ -54,7 +54,7 @@ fn an_ordered_endpoint_waits_on_order_only_when_a_subject_has_a_line() {
 #[test]
 fn the_last_error_names_the_phase_that_failed() {
     let fx = Fixture::new();
-    fx.db.execute("SELECT webhooks.define_profile('impatient', timeout => '2 s')");
+    fx.db.call("define_profile('impatient', timeout => '2 s')");
     let (expired, plain) = (Receiver::with_certificate(Certificate::Expired), Receiver::plain_http());
     let mute = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     plain.reply("/hang", Reply::hang());

@@ -50,7 +50,7 @@ fn retries_and_replays_keep_the_first_url_and_the_same_bytes() {
     fx.receiver.reply_in_turn("/crm", [Reply::status(500), Reply::ok()]);
     let (event, delivery) = fx.emit_and_wait("attempts = 1");
     let moved = fx.receiver.url("/moved");
-    fx.db.execute(&format!("SELECT webhooks.update_endpoint('crm', url => '{moved}')"));
+    fx.db.call(&format!("update_endpoint('crm', url => '{moved}')"));
 
     fx.db.retry_now(&delivery);
     fx.db.wait_for_delivery(&delivery, "state = 'success'");
@@ -109,8 +109,7 @@ fn a_request_whose_answer_was_lost_in_a_crash_is_sent_again() {
     fx.receiver.reply_in_turn("/crm", [Reply::hang(), Reply::ok()]);
     let event = fx.db.emit("order.paid", "{}");
     fx.receiver.wait_for(1);
-    fx.cluster.crash();
-    fx.cluster.start();
+    fx.cluster.crash_and_recover();
 
     fx.db.wait_for_delivery(&event, "state = 'success'");
     let requests = fx.receiver.requests();

@@ -1,14 +1,14 @@
 //! `erase` removes everything that is stored about a subject.
 
-use webhooks_e2e::{Fixture, Reply, Run};
+use webhooks_e2e::{Fixture, Reply};
 
 fn emit_about(fx: &Fixture, subject: &str, options: &str) -> String {
-    fx.db.value(&format!("SELECT webhooks.emit('user.changed', '\"{subject}\"', subject => '{subject}'{options})"))
+    fx.db.call(&format!("emit('user.changed', '\"{subject}\"', subject => '{subject}'{options})"))
 }
 
 #[track_caller]
 fn assert_no_trace(fx: &Fixture, texts: &[String]) {
-    let dump = fx.cluster.command("pg_dump").run();
+    let dump = fx.cluster.dump(&[]);
     assert!(dump.contains("COPY webhooks_internal.attempt"));
     for text in texts {
         assert!(!dump.contains(text), "{text} is still in {dump}");
@@ -25,7 +25,7 @@ fn events_deliveries_attempts_and_keys_go_and_others_stay() {
     let events = [", idempotency_key => 'ada@example.com/1'", ""].map(|key| emit_about(&fx, "ada@example.com", key));
     emit_about(&fx, "bob@example.com", "");
     fx.db.wait_for("SELECT count(*) FROM webhooks.attempts", "6");
-    fx.db.execute(&format!("SELECT webhooks.cancel('{}')", fx.db.wait_for_delivery(&events[0], "endpoint = 'down'")));
+    fx.db.call(&format!("cancel('{}')", fx.db.wait_for_delivery(&events[0], "endpoint = 'down'")));
     fx.db.replay(&fx.db.wait_for_delivery(&events[0], "endpoint = 'crm'"));
     let mut traces = fx.db.lines("SELECT id FROM webhooks.deliveries WHERE subject = 'ada@example.com'");
     traces.extend(events.into_iter().chain(["ada@example.com".into()]));

@@ -30,8 +30,7 @@ fn a_session_follows_its_cluster_through_crashes_and_into_a_standby() {
     let cluster = Cluster::builder().start();
     let db = cluster.connect();
     db.execute("CREATE TABLE kept AS SELECT 1");
-    cluster.crash();
-    cluster.start();
+    cluster.crash_and_recover();
     cluster.kill_backend(db.value("SELECT pg_backend_pid()").parse().unwrap());
     cluster.set("work_mem", "5MB");
     assert_eq!(db.value("SHOW work_mem"), "5MB");

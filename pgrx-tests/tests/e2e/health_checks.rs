@@ -54,7 +54,7 @@ fn the_hints_for_a_switched_off_held_or_unconfigured_database_can_be_pasted() {
     let enable = ["ALTER SYSTEM SET webhooks.enabled = on", "SELECT pg_reload_conf()"];
     stays_pending_until("enabled", &|| follow_hint(&fx.db, "enabled", &enable));
 
-    fx.db.execute("SELECT webhooks.hold_all()");
+    fx.db.call("hold_all()");
     stays_pending_until("held", &|| follow_hint(&fx.db, "held", &["SELECT webhooks.release_all()"]));
 
     fx.cluster.set("webhooks.ca_file", &fx.cluster.write_file("ca.pem", "not a certificate"));
@@ -69,7 +69,7 @@ fn the_hints_for_a_switched_off_held_or_unconfigured_database_can_be_pasted() {
 fn a_missing_secret_and_an_ageing_backlog_name_the_account_and_the_endpoint() {
     let fx = Fixture::new();
     fx.endpoint_with("crm", "account => 'acme'");
-    let event = fx.db.value("SELECT webhooks.emit('order.paid', '{}', account => 'acme')");
+    let event = fx.db.call("emit('order.paid', '{}', account => 'acme')");
     fx.db.wait_for_delivery(&event, "state = 'failed'");
     let advice = fx.db.wait_for_failing_check("secrets");
     assert!(["acme", "generate_secret", "recover"].iter().all(|word| advice.contains(word)), "{advice}");
@@ -83,7 +83,7 @@ fn a_missing_secret_and_an_ageing_backlog_name_the_account_and_the_endpoint() {
     let advice = fx.db.wait_for_failing_check("backlog");
     assert!(advice.contains("crm") && advice.contains("waiting_on"), "{advice}");
     assert_eq!(fx.db.value("SELECT waiting_on FROM webhooks.endpoint_stats"), "hold");
-    fx.db.execute("SELECT webhooks.release('crm', account => 'acme')");
+    fx.db.call("release('crm', account => 'acme')");
     fx.db.wait_for_delivery(&event, "state = 'success'");
     assert_eq!(fx.db.failing_checks(), ["key_exported"]);
 }

@@ -2,33 +2,23 @@
 
 use std::thread;
 
-use webhooks_e2e::{Db, Fixture};
+use webhooks_e2e::Fixture;
 
 fn emit_sql(key: &str) -> String {
     format!("SELECT webhooks.emit('order.paid', '{{}}', subject => 'order:1', idempotency_key => '{key}')")
-}
-
-/// Runs `rival` while `first` has an open transaction, which it then ends with `ending`.
-fn race<T: Send>(fx: &Fixture, first: &Db, ending: &str, rival: impl FnOnce(Db) -> T + Send) -> T {
-    thread::scope(|scope| {
-        let rival = scope.spawn(|| rival(fx.cluster.connect()));
-        fx.db.wait_until("SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)");
-        first.execute(ending);
-        rival.join().unwrap()
-    })
 }
 
 #[test]
 fn a_repeated_key_returns_the_first_event_for_as_long_as_it_is_kept() {
     let fx = Fixture::with_endpoint("crm");
     let first = fx.db.value(&emit_sql("k"));
-    assert_eq!(fx.db.value("SELECT webhooks.emit('other.type', '[1]', idempotency_key => 'k')"), first);
-    assert_ne!(fx.db.value("SELECT webhooks.emit('order.paid', '{}', 'acme', idempotency_key => 'k')"), first);
+    assert_eq!(fx.db.call("emit('other.type', '[1]', idempotency_key => 'k')"), first);
+    assert_ne!(fx.db.call("emit('order.paid', '{}', 'acme', idempotency_key => 'k')"), first);
     fx.db.wait_until_drained();
     assert_eq!(fx.db.value(&emit_sql("k")), first);
     assert_eq!(fx.db.count("webhooks.deliveries"), 1);
 
-    fx.db.execute("SELECT webhooks.purge(older_than => '0')");
+    fx.db.call("purge(older_than => '0')");
     assert_ne!(fx.db.value(&emit_sql("k")), first);
     fx.db.error(&emit_sql("")).assert_column("idempotency_key");
 }
@@ -39,14 +29,14 @@ fn a_second_caller_waits_for_the_first_and_takes_over_if_it_rolls_back() {
     let first = fx.cluster.connect();
     for (ending, is_same) in [("COMMIT", true), ("ROLLBACK", false)] {
         let event = first.value(&format!("BEGIN; {}", emit_sql(ending)));
-        let second = race(&fx, &first, ending, |db| db.value(&emit_sql(ending)));
+        let second = first.race(ending, || fx.db.value(&emit_sql(ending)));
         assert_eq!(second == event, is_same);
         fx.db.wait_for_delivery(&second, "state = 'success'");
     }
 
     first.execute(&format!("BEGIN; {}", emit_sql("snapshot")));
     let repeatable = format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {}", emit_sql("snapshot"));
-    race(&fx, &first, "COMMIT", |db| db.error(&repeatable)).assert_sqlstate("40001");
+    first.race("COMMIT", || fx.cluster.connect().error(&repeatable)).assert_sqlstate("40001");
     assert_eq!(fx.db.count("webhooks.deliveries"), 3);
 }
 

@@ -1,7 +1,5 @@
 //! `hold`, `release`, `cancel`, `retry_now`, `recover` and `replay(use_current)`.
 
-use std::thread;
-
 use webhooks_e2e::{Fixture, Reply, Request};
 
 const PROGRESS: &str = "SELECT state, attempts, count(*) FROM webhooks.deliveries WHERE endpoint = 'crm'
@@ -14,33 +12,33 @@ fn a_hold_stops_every_request_that_has_not_started_until_release() {
     let gate = fx.receiver.hold_replies("/crm", Reply::ok());
     fx.db.emit_many("order.paid", 5);
     fx.receiver.wait_for_path("/crm", 1);
-    fx.db.execute("SELECT webhooks.hold(' crm ')");
+    fx.db.call("hold(' crm ')");
     gate.open();
     fx.db.wait_for(PROGRESS, "pending|0|4\nsuccess|1|1");
 
     fx.cluster.restart();
-    fx.db.execute("SELECT webhooks.retry_now(endpoint => 'crm')");
+    fx.db.call("retry_now(endpoint => 'crm')");
     fx.emit_and_wait("endpoint = 'other' AND state = 'success'");
     assert_eq!(fx.receiver.requests_to("/crm").len(), 1);
     assert_eq!(fx.db.value("SELECT state, held FROM webhooks.endpoints WHERE id = 'crm'"), "active|t");
 
-    fx.db.execute("SELECT webhooks.release('crm')");
+    fx.db.call("release('crm')");
     fx.db.wait_for(PROGRESS, "success|1|6");
 }
 
 #[test]
 fn release_all_sends_or_cancels_the_backlog_and_leaves_an_endpoints_own_hold() {
     let fx = Fixture::with_endpoint("crm");
-    fx.db.execute("SELECT webhooks.hold_all()");
+    fx.db.call("hold_all()");
     fx.db.emit_many("order.paid", 3);
     fx.db.error("SELECT webhooks.release_all('drop')").assert_column("backlog");
-    fx.db.execute("SELECT webhooks.release_all(' Cancel ')");
+    fx.db.call("release_all(' Cancel ')");
     assert_eq!(fx.db.value(PROGRESS), "failed|0|3");
 
     fx.endpoint("other");
     fx.db.execute("SELECT webhooks.hold_all(), webhooks.hold('crm')");
     let event = fx.db.emit("order.paid", "{}");
-    fx.db.execute("SELECT webhooks.release_all()");
+    fx.db.call("release_all()");
     fx.db.wait_for_delivery(&event, "endpoint = 'other' AND state = 'success'");
     assert!(fx.receiver.requests_to("/crm").is_empty());
 }
@@ -117,10 +115,10 @@ fn use_current_replays_to_the_present_url_and_headers() {
     fx.endpoint_with("crm", r#"headers => '{"X-Token": "old"}'"#);
     let (_, source) = fx.emit_and_wait("state = 'success'");
     let url = fx.receiver.url("/moved");
-    fx.db.execute(&format!(r#"SELECT webhooks.update_endpoint('crm', '{url}', headers => '{{"X-Token": "new"}}')"#));
+    fx.db.call(&format!(r#"update_endpoint('crm', '{url}', headers => '{{"X-Token": "new"}}')"#));
 
     for (use_current, path, token) in [(false, "/crm", "old"), (true, "/moved", "new")] {
-        let replay = fx.db.value(&format!("SELECT webhooks.replay('{source}', use_current => {use_current})"));
+        let replay = fx.db.call(&format!("replay('{source}', use_current => {use_current})"));
         fx.db.wait_for_delivery(&replay, "state = 'success'");
         let requests = fx.receiver.requests();
         let last = requests.last().unwrap();
@@ -131,8 +129,7 @@ fn use_current_replays_to_the_present_url_and_headers() {
 #[test]
 fn recover_queues_what_failed_or_was_missed_and_nothing_else() {
     let fx = Fixture::new();
-    let emit =
-        |status: u16, options: &str| fx.db.value(&format!("SELECT webhooks.emit('order.paid', '{status}', {options})"));
+    let emit = |status: u16, options: &str| fx.db.call(&format!("emit('order.paid', '{status}', {options})"));
     let wanted = r#"labels => '{"shop": "a"}'"#;
     emit(200, wanted);
     fx.endpoint_with("crm", r#"events => '{Order.*}', filter => '{"shop": ["a"]}'"#);
@@ -141,16 +138,16 @@ fn recover_queues_what_failed_or_was_missed_and_nothing_else() {
     emit(200, wanted);
     fx.db.wait_until_drained();
 
-    fx.db.execute("SELECT webhooks.disable_endpoint('crm')");
+    fx.db.call("disable_endpoint('crm')");
     let missed = emit(200, wanted);
     emit(200, r#"labels => '{"shop": "b"}'"#);
     emit(200, &format!("'acme', {wanted}"));
-    fx.db.execute(&format!("SELECT webhooks.emit('user.created', '200', {wanted})"));
+    fx.db.call(&format!("emit('user.created', '200', {wanted})"));
     let recover = |options: &str| format!("SELECT webhooks.recover('crm', {options})");
     assert_eq!(fx.db.int(&recover("'-infinity', dry_run => true")), 2);
     fx.db.error(&recover("'-infinity'")).assert_sqlstate("55000").assert_has_hint();
 
-    fx.db.execute("SELECT webhooks.enable_endpoint('crm')");
+    fx.db.call("enable_endpoint('crm')");
     fx.db.wait_for_delivery(&emit(503, wanted), "attempts = 1");
     let missed_at = format!("(SELECT created_at FROM webhooks.events WHERE id = '{missed}')");
     for options in [&missed_at, &format!("'-infinity', {missed_at}"), "'-infinity', include_missed => false"] {
@@ -158,7 +155,7 @@ fn recover_queues_what_failed_or_was_missed_and_nothing_else() {
     }
     assert_eq!(fx.db.count("webhooks.deliveries"), 3);
 
-    fx.db.execute(&format!("SELECT webhooks.update_endpoint('crm', '{}')", fx.receiver.url("/moved")));
+    fx.db.call(&format!("update_endpoint('crm', '{}')", fx.receiver.url("/moved")));
     assert_eq!(fx.db.int(&recover("'-infinity'")), 2);
     let mut resent: Vec<_> = fx.receiver.wait_for_path("/moved", 2).iter().map(Request::event_id).collect();
     resent.sort();
@@ -171,15 +168,10 @@ fn racing_recoveries_queue_each_event_once() {
     let fx = Fixture::new();
     fx.endpoint_with("crm", "active => false");
     fx.db.emit_many("order.paid", 10);
-    fx.db.execute("SELECT webhooks.enable_endpoint('crm')");
+    fx.db.call("enable_endpoint('crm')");
 
     let (winner, recover) = (fx.cluster.connect(), "SELECT webhooks.recover('crm', '-infinity')");
     assert_eq!(winner.int(&format!("BEGIN; {recover}")), 10);
-    thread::scope(|scope| {
-        let loser = scope.spawn(|| fx.cluster.connect().int(recover));
-        fx.db.wait_until("SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)");
-        winner.execute("COMMIT");
-        assert_eq!(loser.join().unwrap(), 0);
-    });
+    assert_eq!(winner.race("COMMIT", || fx.db.int(recover)), 0);
     fx.db.wait_for(PROGRESS, "success|1|10");
 }

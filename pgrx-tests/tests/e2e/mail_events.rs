@@ -3,8 +3,6 @@
 use serde_json::json;
 use webhooks_e2e::Fixture;
 
-use crate::contract_steps::assert_refuses;
-
 /// The example runs twice, as it may.
 fn with_example() -> Fixture {
     let fx = Fixture::new();
@@ -66,8 +64,7 @@ fn mail_is_routed_by_account_product_and_domain() {
 
     assert_eq!(fx.db.count("webhooks.event_types WHERE available"), 8);
     for planned in ["sent", "opened", "clicked"] {
-        assert_refuses(
-            &fx.db,
+        fx.db.assert_refuses(
             &format!("emit('message.{planned}', '{{}}', subject => 'message:1')"),
             "type",
             "not available",

@@ -19,7 +19,7 @@ fn the_references_examples_run() {
     let erased = Page::read("docs/reference/events.md").sql().run_rest(&fx.db).pop();
     assert_eq!(erased.unwrap(), "1");
 
-    let key = fx.db.value("SELECT webhooks.export_key()");
+    let key = fx.db.call("export_key()");
     Page::read("docs/reference/secrets.md").sql().replace("the exported key", &key).run_rest(&fx.db);
 
     let rows = Page::read("docs/reference/endpoints.md").sql().replace(EXAMPLE_HOST, &host.name).run_rest(&fx.db);
@@ -65,7 +65,7 @@ fn stored_data_has_the_documented_formats() {
     let page = Page::read("docs/formats.md");
     let parts = Page::read("docs/formats.md").sql().run_rest(&fx.db).remove(0);
     let [nonce, mut sealed] = [1, 2].map(|column| hex::decode(parts.split('|').nth(column).unwrap()).unwrap());
-    let key = hex::decode(fx.db.value("SELECT webhooks.export_key()")).unwrap();
+    let key = hex::decode(fx.db.call("export_key()")).unwrap();
     let cipher = LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &key).unwrap());
     let opened = cipher.open_in_place(Nonce::try_assume_unique_for_key(&nonce).unwrap(), Aad::empty(), &mut sealed);
     assert_eq!(opened.unwrap(), fx.secret.as_bytes());

@@ -1,12 +1,11 @@
 //! `docs/monitoring.md` and `monitoring/`, with Debian's postgres_exporter and promtool.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
-use webhooks_e2e::manual::Page;
+use webhooks_e2e::manual::{Page, read_file};
 use webhooks_e2e::process::free_port;
 use webhooks_e2e::{Daemon, Fixture, Reply, Run, sandbox};
 
@@ -18,10 +17,9 @@ fn start_exporter(fx: &Fixture, port: u16) -> Daemon {
     let script = script
         .replace("/var/run/postgresql dbname=app", &format!("{} dbname=postgres", fx.cluster.dir().display()))
         .replace("DATA_SOURCE_NAME", "exec env DATA_SOURCE_NAME");
-    let mut command = Command::new("sh");
+    let mut command = sandbox::command("sh");
     command.arg("-c").arg(format!("{} --web.listen-address=127.0.0.1:{port}", script.trim_end()));
-    command.env_clear().env("PATH", std::env::var("PATH").unwrap());
-    Daemon::start(command.current_dir(sandbox::project_file("")).stderr(Stdio::null()), port)
+    Daemon::start(command.stderr(Stdio::null()), port)
 }
 
 fn scrape(port: u16) -> String {
@@ -51,7 +49,7 @@ fn the_exporter_gives_every_metric_that_the_manual_and_the_alerts_name() {
     fx.receiver.reply_in_turn("/crm", [Reply::ok(), Reply::status(503)]);
     fx.emit_and_wait("endpoint = 'crm' AND state = 'success'");
     fx.emit_and_wait("endpoint = 'crm' AND attempts = 1");
-    fx.db.execute("SELECT webhooks.hold('crm')");
+    fx.db.call("hold('crm')");
     fx.db.wait_for("SELECT count(*) FROM webhooks.endpoint_stats WHERE total_failures > 0", "2");
     let page = Page::read(PAGE);
     page.sql().run_rest(&fx.db);
@@ -66,12 +64,12 @@ fn the_exporter_gives_every_metric_that_the_manual_and_the_alerts_name() {
     assert_eq!(["preloaded", "key_exported"].map(|check| sample(&metrics, "health_ok", check)), [1.0, 0.0]);
     assert!(metrics.contains("\npg_exporter_last_scrape_error 0\n"), "{metrics}");
 
-    let alerts = fs::read_to_string(sandbox::project_file("monitoring/alerts.yaml")).unwrap();
+    let alerts = read_file("monitoring/alerts.yaml");
     assert_eq!(metric_names(&page.text), metric_names(&metrics));
     assert!(metric_names(&alerts).is_subset(&metric_names(&metrics)));
 }
 
 #[test]
 fn the_alerts_fire_when_they_should_and_only_then() {
-    Command::new("promtool").args(["test", "rules"]).arg(sandbox::project_file("monitoring/alerts_test.yaml")).run();
+    sandbox::command("promtool").args(["test", "rules", "monitoring/alerts_test.yaml"]).run();
 }

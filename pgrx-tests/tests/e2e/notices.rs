@@ -3,14 +3,12 @@
 use serde_json::json;
 use webhooks_e2e::{Fixture, Reply};
 
-use crate::contract_steps::{assert_refuses, call, routed_to};
-
 const STANDING: &str = "SELECT state, consecutive_failures FROM webhooks.endpoints WHERE id = 'crm'";
 
 /// With an endpoint `ops` that subscribes to the notices, and a profile `once` that never retries.
 fn with_ops() -> Fixture {
     let fx = Fixture::new();
-    call(&fx.db, "define_profile('once', retry_delays => '{}')");
+    fx.db.call("define_profile('once', retry_delays => '{}')");
     fx.endpoint_with("ops", "events => '{webhook.*}'");
     fx
 }
@@ -40,8 +38,8 @@ fn the_tenth_failure_in_a_row_pauses_a_mailland_endpoint_until_it_is_enabled() {
     fail_times(&fx, 8);
     assert_eq!(fx.db.value(STANDING), "paused|10");
     fx.db.wait_for_delivery(&waiting, "state = 'failed' AND error ~ 'paused'");
-    assert_eq!(routed_to(&fx.db, "'order.paid', '{}'"), "everything");
-    assert_refuses(&fx.db, "test_endpoint('crm')", "endpoint", "paused");
+    assert_eq!(fx.db.routed_to("'order.paid', '{}'"), "everything");
+    fx.db.assert_refuses("test_endpoint('crm')", "endpoint", "paused");
 
     let message = "The endpoint was paused after 10 failed attempts in a row.";
     let notification = fx.db.value("SELECT account, endpoint, kind, message FROM webhooks.notifications");
@@ -56,7 +54,7 @@ fn the_tenth_failure_in_a_row_pauses_a_mailland_endpoint_until_it_is_enabled() {
     );
     assert_eq!(fx.db.value("SELECT endpoint FROM webhooks.deliveries WHERE event_type ~ '^webhook'"), "ops");
 
-    call(&fx.db, "enable_endpoint('crm')");
+    fx.db.call("enable_endpoint('crm')");
     assert_eq!(fx.db.value(STANDING), "active|0");
     fail_times(&fx, 1);
     assert_eq!(fx.db.value(STANDING), "active|1");
@@ -113,7 +111,7 @@ fn a_backlog_that_dies_gives_one_notice_a_minute() {
 #[test]
 fn notices_that_die_or_pause_their_receivers_come_to_an_end() {
     let fx = with_ops();
-    call(&fx.db, "define_profile('touchy', base => 'once', pause_after => 1)");
+    fx.db.call("define_profile('touchy', base => 'once', pause_after => 1)");
     fx.endpoint_with("crm", "profile => 'once'");
     for (id, profile) in [("dies", "once"), ("dies_too", "once"), ("pauses", "touchy"), ("pauses_too", "touchy")] {
         fx.endpoint_with(id, &format!("profile => '{profile}', events => '{{webhook.*}}'"));

@@ -29,7 +29,7 @@ fn an_uncommitted_call_delays_only_its_own_rows_and_a_rollback_loses_no_outcome(
     ];
     for (round, call) in calls.iter().enumerate() {
         let gate = fx.receiver.hold_replies("/locked", Reply::ok());
-        let event = fx.db.value("SELECT webhooks.emit('order.paid', '{}', subject => 'order:1')");
+        let event = fx.db.call("emit('order.paid', '{}', subject => 'order:1')");
         fx.receiver.wait_for_path("/locked", round + 1);
         application.execute(&format!("BEGIN; SELECT webhooks.{call}"));
         gate.open();
@@ -83,7 +83,7 @@ fn locked_tables_cost_no_attempt_and_no_repeat() {
     // As VACUUM FULL does.
     application.execute("BEGIN; LOCK webhooks_internal.secret");
     let event = fx.db.emit("other.event", "{}");
-    fx.db.wait_until("SELECT count(*) > 0 FROM pg_locks WHERE NOT granted");
+    application.wait_until_blocking();
     application.execute("COMMIT");
     fx.db.wait_for_delivery(&event, "state = 'success'");
     assert_eq!((fx.receiver.request_count(), fx.db.count("webhooks.attempts")), (11, 11));

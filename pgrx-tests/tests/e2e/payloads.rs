@@ -38,7 +38,7 @@ fn awkward_json_is_sent_as_given_and_its_signature_verifies() {
 fn jsonb_keeps_every_digit() {
     let fx = Fixture::with_endpoint("crm");
     let number = "12345678901234567890.123456789";
-    fx.db.execute(&format!("SELECT webhooks.emit('order.paid', '{number}'::jsonb)"));
+    fx.db.call(&format!("emit('order.paid', '{number}'::jsonb)"));
     assert_carries(&fx, &fx.receiver.wait_for(1)[0], number);
 }
 

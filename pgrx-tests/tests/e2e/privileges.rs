@@ -104,10 +104,10 @@ fn a_monitor_reads_every_view_without_payloads_excerpts_emails_or_query_strings(
     let event = application.emit("order.paid", r#"{"subscriber": {"email": "private-email@example.com"}}"#);
     monitor.wait_for_delivery(&event, "state = 'failed'");
 
-    let seen_by =
-        |db: &Db| VIEWS.split(' ').flat_map(|view| db.lines(&format!("TABLE webhooks.{view}"))).collect::<String>();
-    assert!(!seen_by(&monitor).contains("private-"));
-    assert!(["query", "excerpt", "email"].iter().all(|kind| seen_by(&admin).contains(&format!("private-{kind}"))));
+    assert!(!monitor.read_all_views().contains("private-"));
+    assert!(
+        ["query", "excerpt", "email"].iter().all(|kind| admin.read_all_views().contains(&format!("private-{kind}")))
+    );
     assert_eq!(monitor.count("webhooks.events WHERE payload LIKE '%private%'"), 0);
 }
 
@@ -115,9 +115,8 @@ fn a_monitor_reads_every_view_without_payloads_excerpts_emails_or_query_strings(
 fn no_call_reaches_into_another_account() {
     let fx = Fixture::new();
     fx.endpoint_with("crm", "profile => 'standard'");
-    fx.db.execute("SELECT webhooks.hold('crm')");
-    let event =
-        fx.db.value("SELECT webhooks.emit('order.paid', '{}', subject => 'order:1', idempotency_key => 'once')");
+    fx.db.call("hold('crm')");
+    let event = fx.db.call("emit('order.paid', '{}', subject => 'order:1', idempotency_key => 'once')");
     let delivery = fx.db.wait_for_delivery(&event, "true");
     let state = || ["endpoints", "secrets", "deliveries"].map(|view| fx.db.lines(&format!("TABLE webhooks.{view}")));
     let before = state();
@@ -136,7 +135,7 @@ fn no_call_reaches_into_another_account() {
     }
     assert_eq!(fx.db.int("SELECT webhooks.erase('order:1', account => 'other')"), 0);
     fx.db.error("SELECT webhooks.rotate_secret(account => 'other')").assert_sqlstate("42704");
-    let other = fx.db.value("SELECT webhooks.emit('order.paid', '{}', account => 'other', idempotency_key => 'once')");
+    let other = fx.db.call("emit('order.paid', '{}', account => 'other', idempotency_key => 'once')");
     assert_ne!(other, event);
     assert_eq!(state(), before);
 }
@@ -180,15 +179,15 @@ fn a_callers_search_path_temporary_objects_and_casts_never_run_with_our_rights()
     tenant.execute("SELECT webhooks.define_profile('own'), webhooks.define_event_type('order.paid'), webhooks.generate_secret('a')");
     tenant.create_endpoint("crm", &fx.receiver.url("/crm"), r#"profile => 'own', headers => '{"A": "b"}'"#);
     tenant.execute("SELECT webhooks.watch('mine.orders', '{*}'); INSERT INTO mine.orders VALUES (1, 'calm')");
-    let event = tenant.value("SELECT webhooks.emit('order.paid', 'calm'::mine.mood, idempotency_key => 'once')");
+    let event = tenant.call("emit('order.paid', 'calm'::mine.mood, idempotency_key => 'once')");
     let delivery = fx.db.wait_for_delivery(&event, "state = 'success'");
     fx.db.wait_until_drained();
     for request in fx.receiver.requests() {
         assert!(request.text().contains("\"tenant\""), "{}", request.text());
     }
     tenant.replay(&delivery);
-    for view in VIEWS.split(' ') {
-        tenant.execute(&format!("TABLE webhooks.{view}"));
+    for view in fx.db.views() {
+        tenant.execute(&format!("TABLE {view}"));
     }
     for call in [
         "update_endpoint('crm', events => '{a.*}')",

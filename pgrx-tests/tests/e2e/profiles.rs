@@ -2,8 +2,6 @@
 
 use webhooks_e2e::{Fixture, Reply, Request, Scheme};
 
-use crate::contract_steps::{assert_refuses, call, last_request, next_request};
-
 /// Those beside the ones that every request has.
 fn header_names(request: &Request) -> Vec<String> {
     let common = ["accept", "content-length", "content-type", "host", "user-agent"];
@@ -62,7 +60,7 @@ fn each_built_in_profile_sends_exactly_its_own_headers() {
     ] {
         let own_secret = fx.endpoint_with(profile, &format!("profile => '{profile}'"));
         let (event, delivery) = fx.emit_and_wait(&format!("endpoint = '{profile}' AND state = 'success'"));
-        let request = last_request(&fx, profile);
+        let request = fx.last_request(profile);
 
         let expected: Vec<_> = suffixes.split(' ').map(|suffix| format!("{prefix}{suffix}")).collect();
         assert_eq!(header_names(&request), expected);
@@ -78,14 +76,14 @@ fn each_built_in_profile_sends_exactly_its_own_headers() {
 #[test]
 fn a_defined_profile_starts_from_its_base_and_a_change_applies_at_once() {
     let fx = Fixture::new();
-    call(&fx.db, "define_profile(' Acme ', base => 'MailLand', header_prefix => 'Acme-', user_agent => 'Acme/2')");
+    fx.db.call("define_profile(' Acme ', base => 'MailLand', header_prefix => 'Acme-', user_agent => 'Acme/2')");
     let secret = fx.endpoint_with("crm", "profile => 'ACME'");
-    let request = next_request(&fx, "crm");
+    let request = fx.next_request("crm");
     assert!(Scheme::Combined("Acme-").verifies(&request, &secret));
     assert_eq!(request.header("User-Agent"), Some("Acme/2"));
 
-    call(&fx.db, "define_profile('acme', scheme => ' Standard', pause_after => 0, retry_statuses => '{404,404,403}')");
-    assert!(Scheme::Standard("Acme-").verifies(&next_request(&fx, "crm"), &secret));
+    fx.db.call("define_profile('acme', scheme => ' Standard', pause_after => 0, retry_statuses => '{404,404,403}')");
+    assert!(Scheme::Standard("Acme-").verifies(&fx.next_request("crm"), &secret));
     let fields = "SELECT max_redirects, pause_after, retry_statuses FROM webhooks.profiles WHERE name = 'acme'";
     assert_eq!(fx.db.value(fields), "3|NULL|{403,404}");
 
@@ -97,10 +95,10 @@ fn a_defined_profile_starts_from_its_base_and_a_change_applies_at_once() {
 #[test]
 fn without_the_envelope_the_data_goes_alone_and_a_replay_keeps_that_body() {
     let fx = Fixture::new();
-    call(&fx.db, "define_profile('bare', envelope => false)");
+    fx.db.call("define_profile('bare', envelope => false)");
     fx.endpoint_with("crm", "profile => 'bare'");
     let (event, delivery) = fx.emit_and_wait("state = 'success'");
-    call(&fx.db, "define_profile('bare', envelope => true)");
+    fx.db.call("define_profile('bare', envelope => true)");
     fx.db.replay(&delivery);
 
     for request in fx.receiver.wait_for(2) {
@@ -108,13 +106,13 @@ fn without_the_envelope_the_data_goes_alone_and_a_replay_keeps_that_body() {
         assert_eq!(request.header("X-Webhook-Event-Id"), Some(event.as_str()));
         assert!(Scheme::DEFAULT.verifies(&request, &fx.secret));
     }
-    assert_eq!(next_request(&fx, "crm").event_type(), "order.paid");
+    assert_eq!(fx.next_request("crm").event_type(), "order.paid");
 }
 
 #[test]
 fn an_invalid_profile_is_refused_with_its_parameter_and_limit() {
     let fx = Fixture::new();
-    call(&fx.db, "define_profile('acme')");
+    fx.db.call("define_profile('acme')");
     fx.endpoint_with("crm", r#"profile => 'acme', headers => '{"X-Team": "blue"}'"#);
     for (parameter, value, rule) in [
         ("base", "'nope'", "does not exist"),
@@ -138,9 +136,9 @@ fn an_invalid_profile_is_refused_with_its_parameter_and_limit() {
         ("keep_failed", "'101 years'", "100 years"),
         ("keep_test", "'-1 s'", "100 years"),
     ] {
-        assert_refuses(&fx.db, &format!("define_profile('acme', {parameter} => {value})"), parameter, rule);
+        fx.db.assert_refuses(&format!("define_profile('acme', {parameter} => {value})"), parameter, rule);
     }
-    assert_refuses(&fx.db, "define_profile(' ')", "name", "1 to 63");
-    assert_refuses(&fx.db, "define_profile(NULL)", "name", "null");
-    assert_refuses(&fx.db, "define_profile('Standard', jitter => 0)", "name", "read-only").assert_has_hint();
+    fx.db.assert_refuses("define_profile(' ')", "name", "1 to 63");
+    fx.db.assert_refuses("define_profile(NULL)", "name", "null");
+    fx.db.assert_refuses("define_profile('Standard', jitter => 0)", "name", "read-only").assert_has_hint();
 }

@@ -71,7 +71,7 @@ fn a_proxy_that_refuses_or_is_down_is_named_and_never_bypassed() {
     assert_eq!(fx.receiver.connection_count(), 0);
 
     fx.cluster.set("webhooks.proxy", &format!("http://sender:pass%2Dword@{}", proxy.address));
-    fx.db.execute("SELECT webhooks.retry_now(endpoint => 'crm')");
+    fx.db.call("retry_now(endpoint => 'crm')");
     assert!(fx.receiver.wait_for(2).iter().all(|request| request.header("Proxy-Authorization").is_none()));
 
     let monitor = fx.cluster.create_user("monitor", "IN ROLE webhooks_monitor");

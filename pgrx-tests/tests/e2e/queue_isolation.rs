@@ -10,11 +10,11 @@ const FIRST_TRIES: &str = "webhooks.deliveries WHERE state = 'success' AND attem
 #[test]
 fn endpoints_that_hang_drip_or_stall_in_dns_leave_a_healthy_one_alone() {
     let fx = Fixture::with_settings(&[("webhooks.max_concurrency", "32")]);
-    fx.db.execute("SELECT webhooks.define_profile('patient', timeout => '5 minutes')");
+    fx.db.call("define_profile('patient', timeout => '5 minutes')");
     let stuck = "profile => 'patient', events => '{stuck.*}'";
     let host = Host::unique();
     let _behind_dns = Receiver::public(&host);
-    fx.db.execute(&format!("SELECT webhooks.create_endpoint('{}', {stuck})", host.url("/")));
+    fx.db.call(&format!("create_endpoint('{}', {stuck})", host.url("/")));
     host.stall();
     fx.receiver.reply("", Reply::hang());
     fx.receiver.reply("/drips", Reply::ok().dripping_body(Duration::from_millis(100)));
@@ -35,8 +35,7 @@ fn endpoints_that_hang_drip_or_stall_in_dns_leave_a_healthy_one_alone() {
 fn one_statement_changes(rows: i64, timeout: &str) {
     let fx = Fixture::new();
     fx.receiver.stop_recording();
-    fx.db.execute(&format!("SELECT webhooks.define_profile('brief', timeout => '{timeout}')"));
-    fx.endpoint_with("crm", "profile => 'brief'");
+    fx.endpoint_with_profile("crm", &format!("timeout => '{timeout}'"));
     fx.db.execute(&format!(
         "CREATE TABLE orders AS SELECT id, false AS paid FROM generate_series(1, {rows}) id;
          SELECT webhooks.watch('orders', '{{*}}');
@@ -44,7 +43,7 @@ fn one_statement_changes(rows: i64, timeout: &str) {
     ));
     fx.db.execute("UPDATE orders SET paid = true");
     fx.db.wait_until(&format!("SELECT now() - oldest_pending_at > '{timeout}' FROM webhooks.endpoint_stats"));
-    fx.db.execute("SELECT webhooks.release('crm')");
+    fx.db.call("release('crm')");
 
     fx.db.wait_within(Duration::from_secs(600), "SELECT pending FROM webhooks.endpoint_stats", "0");
     assert_eq!(fx.db.count(FIRST_TRIES), rows);
@@ -77,9 +76,7 @@ fn an_old_snapshot_and_an_open_writer_hold_nothing_up() {
     fx.db.wait_for_delivery(&late, "state = 'success'");
 
     // A read from the head of the index would cross the dead rows of every earlier round.
-    fx.db.execute(
-        "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE backend_type = 'webhooks worker'",
-    );
+    fx.db.terminate_worker();
     let entries_read = fx.db.int("SELECT idx_tup_read FROM pg_stat_all_indexes WHERE indexrelname = 'queue_by_due'");
     assert!((1000..5000).contains(&entries_read), "{entries_read}");
 }
@@ -114,16 +111,14 @@ fn stopping_an_endpoint_strands_neither_an_uncommitted_event_nor_one_in_flight()
 #[test]
 fn a_restart_keeps_the_retry_schedule_and_the_attempt_count() {
     let fx = Fixture::new();
-    fx.db.execute("SELECT webhooks.define_profile('steps', retry_delays => '{0,1 hour,2 hours}')");
-    fx.endpoint_with("crm", "profile => 'steps'");
+    fx.endpoint_with_profile("crm", "retry_delays => '{0,1 hour,2 hours}'");
     fx.receiver.reply("/crm", Reply::status(503));
     let (_, delivery) = fx.emit_and_wait("attempts = 2");
     let schedule = format!("SELECT attempts, next_retry_at FROM webhooks.deliveries WHERE id = '{delivery}'");
     let before = fx.db.value(&schedule);
 
     fx.cluster.restart();
-    fx.cluster.crash();
-    fx.cluster.start();
+    fx.cluster.crash_and_recover();
     fx.emit_and_wait("attempts = 2");
     assert_eq!(fx.db.value(&schedule), before);
     fx.db.retry_now(&delivery);
@@ -146,7 +141,7 @@ fn autovacuum_hears_of_the_rows_that_only_the_worker_writes() {
 fn sixty_four_open_writers_never_wait_for_a_lock_and_prepared_events_go_at_commit() {
     let fx = Fixture::with_settings(&[("max_prepared_transactions", "64")]);
     fx.endpoint_with("crm", "ordered => true");
-    fx.db.execute("SELECT webhooks.define_event_type('order.paid', versioned => true)");
+    fx.db.call("define_event_type('order.paid', versioned => true)");
     // Each keeps its locks until the end, so a writer that needed one of them would never return.
     thread::scope(|scope| {
         for n in 0..64 {

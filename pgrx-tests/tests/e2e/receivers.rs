@@ -1,16 +1,13 @@
 //! Real requests, judged by the example receivers and by libraries that others wrote.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
-use webhooks_e2e::manual::Page;
+use webhooks_e2e::manual::{Page, read_file};
 use webhooks_e2e::process::free_port;
 use webhooks_e2e::sandbox::project_file;
 use webhooks_e2e::{Daemon, Fixture, Request, Run, Scheme};
-
-use crate::contract_steps::{call, last_request};
 
 /// Each interpreter, with its files' extension and its name in the manual.
 const LANGUAGES: [(&str, &str, &str); 2] = [("node", "mjs", "js"), ("python3", "py", "python")];
@@ -48,8 +45,8 @@ fn the_examples_and_the_official_libraries_accept_our_requests_and_no_forgery() 
     let fx = Fixture::with_endpoint("split");
     let combined = fx.endpoint_with("combined", "profile => 'mailland'");
     let standard = fx.endpoint_with("standard", "profile => 'standard'");
-    let rotated = call(&fx.db, "rotate_secret(endpoint => 'standard', overlap => '1 day')");
-    let unrelated = call(&fx.db, "generate_secret('acme')");
+    let rotated = fx.db.call("rotate_secret(endpoint => 'standard', overlap => '1 day')");
+    let unrelated = fx.db.call("generate_secret('acme')");
     fx.db.emit("order.paid", r#"{"zz": 1.10, "name": "Zoë 🎉 مرحبا"}"#);
     fx.receiver.wait_for(3);
 
@@ -60,7 +57,7 @@ fn the_examples_and_the_official_libraries_accept_our_requests_and_no_forgery() 
         ("standard", Scheme::STANDARD, &standard, "example library"),
         ("standard", Scheme::STANDARD, &rotated, "example library"),
     ] {
-        let genuine = last_request(&fx, name);
+        let genuine = fx.last_request(name);
         let altered = Request { body: genuine.text().replace("1.10", "1.1").into(), ..genuine.clone() };
         let unsigned = Request { headers: Vec::new(), ..genuine.clone() };
         cases
@@ -93,7 +90,7 @@ fn the_example_servers_take_a_delivery_and_refuse_one_under_another_secret() {
         let event = fx.db.emit("order.paid", r#"{"name": "Zoë"}"#);
         let statuses = format!("SELECT http_status FROM webhooks.deliveries WHERE event_id = '{event}'");
         fx.db.wait_for(&statuses, &[status; 2].join("\n"));
-        call(&fx.db, "rotate_secret()");
+        fx.db.call("rotate_secret()");
     }
 }
 
@@ -101,8 +98,7 @@ fn the_example_servers_take_a_delivery_and_refuse_one_under_another_secret() {
 fn the_manual_shows_the_examples_as_they_are() {
     let page = Page::read("docs/receivers.md");
     for (_, extension, language) in LANGUAGES {
-        let files = ["verify", "server"]
-            .map(|name| fs::read_to_string(project_file(&format!("examples/receivers/{name}.{extension}"))).unwrap());
+        let files = ["verify", "server"].map(|name| read_file(&format!("examples/receivers/{name}.{extension}")));
         assert_eq!(page.blocks(language), files);
     }
 }

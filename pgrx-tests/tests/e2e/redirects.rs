@@ -1,11 +1,8 @@
 //! Redirects are answers like any other, or are followed and vetted hop by hop (U9).
 
-use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use webhooks_e2e::{Certificate, Fixture, Host, Receiver, Reply, Scheme, network};
-
-use crate::contract_steps::{call, last_request, next_request};
+use webhooks_e2e::{Fixture, Host, Receiver, Reply, Scheme};
 
 /// Returns the secret of an endpoint `crm` that follows three redirects and has a custom header.
 fn following_endpoint(fx: &Fixture) -> String {
@@ -28,7 +25,7 @@ fn four_codes_are_followed_as_the_same_signed_post() {
     let secret = following_endpoint(&fx);
     for status in [301, 302, 307, 308] {
         fx.receiver.reply("/crm", Reply::redirect(status, "moved?from=crm"));
-        let (first, second) = (next_request(&fx, "crm"), last_request(&fx, "moved"));
+        let (first, second) = (fx.next_request("crm"), fx.last_request("moved"));
         assert_eq!((second.method.as_str(), second.target.as_str()), ("POST", "/moved?from=crm"));
         assert_eq!((&second.headers, &second.body), (&first.headers, &first.body));
         assert!(Scheme::MAILLAND.verifies(&second, &secret));
@@ -46,7 +43,7 @@ fn custom_headers_do_not_go_to_another_origin() {
     let elsewhere = Receiver::public(&Host::unique());
     fx.receiver.reply("/crm", Reply::redirect(308, &elsewhere.url("/first")));
     elsewhere.reply("/first", Reply::redirect(308, "/second"));
-    assert!(next_request(&fx, "crm").header("Authorization").is_some());
+    assert!(fx.next_request("crm").header("Authorization").is_some());
 
     for request in elsewhere.wait_for(2) {
         assert_eq!(request.header("Authorization"), None);
@@ -73,9 +70,8 @@ fn a_hop_that_breaks_a_rule_is_a_final_failure_and_is_never_contacted() {
     following_endpoint(&fx);
     let (public_host, private_host) = (Host::unique(), Host::unique());
     let public = Receiver::public(&public_host);
-    let loopback = Ipv4Addr::from_bits(network::public_address().to_bits() & 0x00ff_ffff | 127 << 24);
-    let private = Receiver::listen((loopback, 443).into(), &private_host.name, Some(Certificate::Valid));
-    private_host.point_at(&[loopback.into()]);
+    let private = Receiver::private(&private_host);
+    private_host.point_at(&[private.address().ip()]);
     let plain = Receiver::listen((public.address().ip(), 80).into(), &public_host.name, None);
 
     for (reply, rule) in [
@@ -94,8 +90,7 @@ fn a_hop_that_breaks_a_rule_is_a_final_failure_and_is_never_contacted() {
 #[test]
 fn all_hops_share_one_timeout() {
     let fx = Fixture::new();
-    call(&fx.db, "define_profile('impatient', max_redirects => 3, timeout => '1 s')");
-    fx.endpoint_with("crm", "profile => 'impatient'");
+    fx.endpoint_with_profile("crm", "max_redirects => 3, timeout => '1 s'");
     let most_of_it = Duration::from_millis(600);
     fx.receiver.reply("/crm", Reply::redirect(307, "/moved").delay(most_of_it));
     fx.receiver.reply("/moved", Reply::ok().delay(most_of_it));

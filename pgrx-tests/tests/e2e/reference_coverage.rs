@@ -19,58 +19,56 @@ fn mismatch(section: &Page, expected: &[String]) -> Option<String> {
     (!agrees).then(|| format!("{}: {title} should have these lines:\n{}", section.path, expected.join("\n")))
 }
 
-fn with_extension(check: impl FnOnce(&Db)) {
+/// Unlike a `Fixture`, it leaves every setting at its default.
+fn with_extension() -> (Cluster, Db) {
     let cluster = Cluster::builder().start();
     let db = cluster.connect();
     db.execute("CREATE EXTENSION webhooks");
-    check(&db);
+    (cluster, db)
 }
 
 #[test]
 fn every_function_and_view_has_an_entry_with_its_parameters_and_columns() {
-    with_extension(|db| {
-        let mut expected = BTreeMap::<_, Vec<_>>::new();
-        for row in db.rows(include_str!("../../sql/reference_entries.sql")) {
-            expected.entry(row[0].clone()).or_default().push(row[1].clone());
-        }
-        let index = Page::read("docs/reference.md").text;
-        let mut faults = Vec::new();
-        for page in files_in("docs/reference", "md").iter().map(|path| Page::read(path)) {
-            for name in page.headings().into_iter().skip(1).map(|heading| heading.title) {
-                match expected.remove(&name) {
-                    Some(lines) => faults.extend(mismatch(&page.section(&name), &lines)),
-                    None => faults.push(format!("{}: {name} is not installed", page.path)),
-                }
-                faults.extend((!index.contains(&format!("`{name}`"))).then(|| format!("the index lacks {name}")));
+    let (_cluster, db) = with_extension();
+    let mut expected = BTreeMap::<_, Vec<_>>::new();
+    for row in db.rows(include_str!("../../sql/reference_entries.sql")) {
+        expected.entry(row[0].clone()).or_default().push(row[1].clone());
+    }
+    let index = Page::read("docs/reference.md").text;
+    let mut faults = Vec::new();
+    for page in files_in("docs/reference", "md").iter().map(|path| Page::read(path)) {
+        for name in page.headings().into_iter().skip(1).map(|heading| heading.title) {
+            match expected.remove(&name) {
+                Some(lines) => faults.extend(mismatch(&page.section(&name), &lines)),
+                None => faults.push(format!("{}: {name} is not installed", page.path)),
             }
+            faults.extend((!index.contains(&format!("`{name}`"))).then(|| format!("the index lacks {name}")));
         }
-        faults.extend(expected.iter().map(|(name, lines)| format!("{name} has no entry:\n{}", lines.join("\n"))));
-        assert!(faults.is_empty(), "{}", faults.join("\n\n"));
-    });
+    }
+    faults.extend(expected.iter().map(|(name, lines)| format!("{name} has no entry:\n{}", lines.join("\n"))));
+    assert!(faults.is_empty(), "{}", faults.join("\n\n"));
 }
 
 #[test]
 fn every_setting_role_and_sqlstate_is_listed() {
-    with_extension(|db| {
-        let page = Page::read("docs/reference.md");
-        let settings = db.lines(
-            "SELECT format('| `%s` | `%s` | %s |', name, vartype,
-                coalesce('`' || nullif(current_setting(name), '') || '`', 'empty'))
-             FROM pg_settings WHERE name LIKE 'webhooks.%' ORDER BY name",
-        );
-        let roles = db.lines("SELECT format('| `%s` |', rolname) FROM pg_roles WHERE rolname ~ '^webhooks' ORDER BY 1");
-        let faults = [mismatch(&page.section("Settings"), &settings), mismatch(&page.section("Roles"), &roles)];
-        assert!(faults.iter().all(Option::is_none), "{faults:#?}");
+    let (_cluster, db) = with_extension();
+    let page = Page::read("docs/reference.md");
+    let settings = db.lines(
+        "SELECT format('| `%s` | `%s` | %s |', name, vartype,
+            coalesce('`' || nullif(current_setting(name), '') || '`', 'empty'))
+         FROM pg_settings WHERE name LIKE 'webhooks.%' ORDER BY name",
+    );
+    let roles = db.lines("SELECT format('| `%s` |', rolname) FROM pg_roles WHERE rolname ~ '^webhooks' ORDER BY 1");
+    let faults = [mismatch(&page.section("Settings"), &settings), mismatch(&page.section("Roles"), &roles)];
+    assert!(faults.iter().all(Option::is_none), "{faults:#?}");
 
-        let errors = page.section("Errors");
-        let rows = facts(&errors).into_iter().map(|row| row.split('`').collect::<Vec<_>>());
-        let listed: BTreeMap<_, _> =
-            rows.filter(|cells| is_sqlstate(cells[1])).map(|cells| (cells[1], cells[3])).collect();
-        assert_eq!(listed.keys().map(|code| code.to_string()).collect::<BTreeSet<_>>(), sqlstates_in_the_source(db));
-        for (code, condition) in listed.into_iter().filter(|(_, condition)| *condition != "warning") {
-            assert_eq!(sqlstate_of(db, condition), code);
-        }
-    });
+    let errors = page.section("Errors");
+    let rows = facts(&errors).into_iter().map(|row| row.split('`').collect::<Vec<_>>());
+    let listed: BTreeMap<_, _> = rows.filter(|cells| is_sqlstate(cells[1])).map(|cells| (cells[1], cells[3])).collect();
+    assert_eq!(listed.keys().map(|code| code.to_string()).collect::<BTreeSet<_>>(), sqlstates_in_the_source(&db));
+    for (code, condition) in listed.into_iter().filter(|(_, condition)| *condition != "warning") {
+        assert_eq!(sqlstate_of(&db, condition), code);
+    }
 }
 
 fn is_sqlstate(text: &str) -> bool {
@@ -96,20 +94,19 @@ fn sqlstates_in_the_source(db: &Db) -> BTreeSet<String> {
 
 #[test]
 fn every_public_object_and_column_has_a_comment() {
-    with_extension(|db| {
-        let bare = db.lines(
-            "SELECT oid::regprocedure::text FROM pg_proc
-             WHERE pronamespace = 'webhooks'::regnamespace AND obj_description(oid, 'pg_proc') IS NULL
-             UNION ALL
-             SELECT typname FROM pg_type
-             WHERE typnamespace = 'webhooks'::regnamespace AND typcategory <> 'A'
-               AND coalesce(obj_description(oid, 'pg_type'), obj_description(typrelid, 'pg_class')) IS NULL
-             UNION ALL
-             SELECT relname || '.' || attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
-             WHERE relnamespace = 'webhooks'::regnamespace AND col_description(c.oid, attnum) IS NULL
-             UNION ALL
-             SELECT nspname FROM pg_namespace WHERE nspname = 'webhooks' AND obj_description(oid, 'pg_namespace') IS NULL",
-        );
-        assert!(bare.is_empty(), "no comment on {bare:#?}");
-    });
+    let (_cluster, db) = with_extension();
+    let bare = db.lines(
+        "SELECT oid::regprocedure::text FROM pg_proc
+         WHERE pronamespace = 'webhooks'::regnamespace AND obj_description(oid, 'pg_proc') IS NULL
+         UNION ALL
+         SELECT typname FROM pg_type
+         WHERE typnamespace = 'webhooks'::regnamespace AND typcategory <> 'A'
+           AND coalesce(obj_description(oid, 'pg_type'), obj_description(typrelid, 'pg_class')) IS NULL
+         UNION ALL
+         SELECT relname || '.' || attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
+         WHERE relnamespace = 'webhooks'::regnamespace AND col_description(c.oid, attnum) IS NULL
+         UNION ALL
+         SELECT nspname FROM pg_namespace WHERE nspname = 'webhooks' AND obj_description(oid, 'pg_namespace') IS NULL",
+    );
+    assert!(bare.is_empty(), "no comment on {bare:#?}");
 }

@@ -1,7 +1,5 @@
 //! Sending a finished delivery again (D7).
 
-use std::thread;
-
 use webhooks_e2e::{Fixture, Reply, SqlError};
 
 #[track_caller]
@@ -15,8 +13,7 @@ fn refusal(fx: &Fixture, delivery: &str) -> SqlError {
 #[test]
 fn a_successful_failed_or_dead_delivery_is_replayed_as_a_new_one() {
     let fx = Fixture::new();
-    fx.db.execute("SELECT webhooks.define_profile('once', retry_delays => '{}')");
-    fx.endpoint_with("crm", "profile => 'once'");
+    fx.endpoint_with_profile("crm", "retry_delays => '{}'");
     for (status, state) in [(200, "success"), (400, "failed"), (500, "dead")] {
         fx.receiver.reply_in_turn("/crm", [Reply::status(status), Reply::ok()]);
         let (event, source) = fx.emit_and_wait(&format!("state = '{state}' AND replayable"));
@@ -47,7 +44,7 @@ fn a_pending_or_test_delivery_cannot_be_replayed() {
 fn a_replay_to_an_inactive_endpoint_is_refused() {
     let fx = Fixture::with_endpoint("crm");
     let (_, delivery) = fx.emit_and_wait("state = 'success'");
-    fx.db.execute("SELECT webhooks.disable_endpoint('crm')");
+    fx.db.call("disable_endpoint('crm')");
     refusal(&fx, &delivery).assert_sqlstate("55000").assert_has_hint();
 }
 
@@ -69,12 +66,7 @@ fn racing_callers_make_one_pending_replay() {
     let winner = fx.cluster.connect();
     winner.execute("BEGIN");
     let replay = winner.replay(&source);
-    thread::scope(|scope| {
-        let loser = scope.spawn(|| fx.cluster.connect().replay(&source));
-        fx.db.wait_until("SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)");
-        winner.execute("COMMIT");
-        assert_eq!(loser.join().unwrap(), replay);
-    });
+    assert_eq!(winner.race("COMMIT", || fx.db.replay(&source)), replay);
     assert_eq!(fx.db.count("webhooks.deliveries WHERE replay_of IS NOT NULL"), 1);
 
     gate.open();

@@ -1,11 +1,11 @@
 //! No answer can confuse the record, or cost the worker more than bounded time and memory.
 
-use std::fs;
 use std::io::Write;
 use std::time::Duration;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use webhooks_e2e::worker::Worker;
 use webhooks_e2e::{Fixture, Reply};
 
 /// Delivers an event that gets this reply, in one successful attempt. Returns the excerpt.
@@ -19,16 +19,6 @@ fn excerpt_of(fx: &Fixture, reply: Reply) -> String {
         fx.db.value(&format!("SELECT response_excerpt FROM webhooks.attempts WHERE delivery_id = '{delivery}'"));
     assert!(excerpt.len() <= 1024, "{} bytes", excerpt.len());
     excerpt
-}
-
-fn worker_peak_memory_kb(fx: &Fixture) -> u64 {
-    let pid = fx.db.value(
-        "SELECT pid FROM pg_stat_activity
-         WHERE backend_type LIKE 'webhooks%' AND datname = current_database()",
-    );
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    peak.unwrap().trim_end_matches("kB").trim().parse().unwrap()
 }
 
 #[test]
@@ -86,21 +76,21 @@ fn a_huge_or_endless_body_is_a_quick_success_in_bounded_memory() {
     fx.receiver.reply("/anchor", Reply::hang());
     fx.db.emit("worker.stays", "{}");
     fx.receiver.wait_for(2);
-    let before = worker_peak_memory_kb(&fx);
+    let worker = Worker::of(&fx.db);
+    let before = worker.peak_memory_kb();
 
     for reply in [Reply::ok().body(vec![b'x'; 100 << 20]), Reply::ok().endless_body()] {
         assert_eq!(excerpt_of(&fx, reply), "x".repeat(1024));
     }
     assert!(fx.db.int("SELECT max(duration_ms) FROM webhooks.attempts WHERE success") < 10_000);
-    let growth = worker_peak_memory_kb(&fx) - before;
+    let growth = worker.peak_memory_kb() - before;
     assert!(growth < 20_000, "the worker grew by {growth} kB");
 }
 
 #[test]
 fn a_dripping_body_is_a_success_within_the_timeout() {
     let fx = Fixture::new();
-    fx.db.execute("SELECT webhooks.define_profile('impatient', timeout => '2 s')");
-    fx.endpoint_with("crm", "profile => 'impatient'");
+    fx.endpoint_with_profile("crm", "timeout => '2 s'");
     let excerpt = excerpt_of(&fx, Reply::ok().dripping_body(Duration::from_millis(100)));
     assert!(excerpt.starts_with('x'), "{excerpt:?}");
     assert!(fx.db.int("SELECT duration_ms FROM webhooks.attempts") < 4000);

@@ -11,14 +11,9 @@ fn seven_attempts_climb_the_ladder_and_then_the_delivery_is_dead() {
     fx.receiver.reply("/crm", Reply::status(503).body("down"));
     let (_, delivery) = fx.emit_and_wait("attempts = 1");
 
-    for (attempt, delay) in (1..).zip(["1m", "5m", "30m", "2h", "12h", "24h"]) {
+    for (attempt, minutes) in (1..).zip([1.0, 5.0, 30.0, 120.0, 720.0, 1440.0]) {
         fx.db.wait_for_delivery(&delivery, &format!("attempts = {attempt} AND state = 'pending'"));
-        let off_by = fx.db.float(&format!(
-            "SELECT extract(epoch FROM d.next_retry_at - a.attempted_at - interval '{delay}')
-                    - a.duration_ms / 1000.0
-             FROM webhooks.deliveries d, webhooks.attempts a WHERE a.attempt = {attempt}"
-        ));
-        assert!(off_by.abs() < 1.0, "{delay} is off by {off_by} s");
+        assert_eq!(fx.db.retry_wait(&delivery), minutes * 60.0);
         assert_eq!(fx.receiver.request_count(), attempt);
         assert_eq!(fx.db.retry_now(&delivery), 1);
     }
@@ -90,8 +85,7 @@ fn silence_times_out_after_fifteen_seconds_and_the_delay_counts_from_then() {
 #[test]
 fn a_retry_goes_out_by_itself_when_it_is_due_and_not_before() {
     let fx = Fixture::new();
-    fx.db.execute("SELECT webhooks.define_profile('brisk', retry_delays => '{1 s, 2 s}')");
-    fx.endpoint_with("crm", "profile => 'brisk'");
+    fx.endpoint_with_profile("crm", "retry_delays => '{1 s, 2 s}'");
     fx.receiver.reply_in_turn("/crm", [Reply::status(500), Reply::status(429), Reply::ok()]);
     fx.emit_and_wait("state = 'success' AND attempts = 3 AND error IS NULL");
 

@@ -2,8 +2,6 @@
 
 use webhooks_e2e::{Fixture, Reply};
 
-use crate::contract_steps::{call, waits};
-
 const DAY: f64 = 86_400.0;
 
 /// The wait that follows a first answer of 503 with this `Retry-After`.
@@ -11,7 +9,7 @@ const DAY: f64 = 86_400.0;
 fn wait_after(fx: &Fixture, retry_after: &str) -> f64 {
     fx.receiver.reply("", Reply::status(503).header("Retry-After", retry_after));
     let (_, delivery) = fx.emit_and_wait("attempts = 1");
-    waits(&fx.db, &format!("id = '{delivery}'"))[0].round()
+    fx.db.retry_wait(&delivery)
 }
 
 /// D2, D3
@@ -22,7 +20,7 @@ fn mailland_retries_at_once_and_is_dead_after_six_attempts() {
     fx.receiver.reply("/crm", Reply::status(502));
     let (_, delivery) = fx.emit_and_wait("attempts = 2");
     for (attempts, minutes) in [(3, 1.0), (4, 5.0), (5, 15.0), (6, 60.0)] {
-        assert_eq!(waits(&fx.db, "true")[0].round(), minutes * 60.0);
+        assert_eq!(fx.db.retry_wait(&delivery), minutes * 60.0);
         fx.db.retry_now(&delivery);
         fx.db.wait_for_delivery(&delivery, &format!("attempts = {attempts}"));
     }
@@ -36,13 +34,12 @@ fn mailland_retries_at_once_and_is_dead_after_six_attempts() {
 #[test]
 fn jitter_spreads_a_delay_to_both_sides_within_its_fraction() {
     let fx = Fixture::new();
-    call(&fx.db, "define_profile('spread', base => 'standard', retry_delays => '{1000 s}')");
-    fx.endpoint_with("crm", "profile => 'spread'");
+    fx.endpoint_with_profile("crm", "base => 'standard', retry_delays => '{1000 s}'");
     fx.receiver.reply("/crm", Reply::status(404));
     fx.db.emit_many("order.paid", 60);
     fx.db.wait_for("SELECT count(*) FROM webhooks.attempts", "60");
 
-    let waits = waits(&fx.db, "true");
+    let waits = fx.db.retry_waits("true");
     assert!(waits.iter().all(|wait| (899.9..1100.1).contains(wait)), "{waits:?}");
     assert!(waits.iter().any(|&wait| wait < 990.0) && waits.iter().any(|&wait| wait > 1010.0), "{waits:?}");
 }
@@ -51,8 +48,7 @@ fn jitter_spreads_a_delay_to_both_sides_within_its_fraction() {
 #[test]
 fn retry_after_sets_the_wait_up_to_a_day_or_is_ignored() {
     let fx = Fixture::new();
-    call(&fx.db, "define_profile('polite', honor_retry_after => true, retry_delays => '{1 h, 1 h}')");
-    fx.endpoint_with("crm", "profile => 'polite'");
+    fx.endpoint_with_profile("crm", "honor_retry_after => true, retry_delays => '{1 h, 1 h}'");
     for (value, seconds) in [("120", 120.0), ("7200", 7200.0), ("86401", DAY), ("99999999999999999999999", DAY)] {
         assert_eq!(wait_after(&fx, value), seconds, "{value}");
     }
@@ -73,6 +69,6 @@ fn retry_after_sets_the_wait_up_to_a_day_or_is_ignored() {
     fx.receiver.reply("", Reply::status(400).header("Retry-After", "1"));
     fx.emit_and_wait("state = 'failed' AND attempts = 1");
 
-    call(&fx.db, "update_endpoint('crm', profile => 'maildroppa')");
+    fx.db.call("update_endpoint('crm', profile => 'maildroppa')");
     assert_eq!(wait_after(&fx, "7200"), 60.0);
 }

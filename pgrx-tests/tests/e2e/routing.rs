@@ -1,11 +1,9 @@
 //! Which endpoints get an event: patterns, labels and the catalog (V2, V7-V9).
 
-use webhooks_e2e::{Db, Fixture, Run};
-
-use crate::contract_steps::{assert_refuses, call, next_request, routed_to};
+use webhooks_e2e::{Db, Fixture};
 
 fn next_version(db: &Db) -> i64 {
-    let event = call(db, "emit('doc.saved', '{}', subject => 'doc:1')");
+    let event = db.call("emit('doc.saved', '{}', subject => 'doc:1')");
     db.int(&format!("SELECT payload::json ->> 'state_version' FROM webhooks.events WHERE id = '{event}'"))
 }
 
@@ -24,13 +22,13 @@ fn a_pattern_matches_a_type_a_family_or_everything_in_any_case() {
         ("order", "all"),
         ("orders.paid", "all"),
     ] {
-        assert_eq!(routed_to(&fx.db, &format!("'{event_type}', '{{}}'")), endpoints, "{event_type}");
+        assert_eq!(fx.db.routed_to(&format!("'{event_type}', '{{}}'")), endpoints, "{event_type}");
     }
 
     // This session has cached its routes by now.
-    call(&fx.cluster.connect(), "update_endpoint('exact', events => '{user.*}')");
-    assert_eq!(routed_to(&fx.db, "'order.paid', '{}'"), "all family");
-    assert_eq!(routed_to(&fx.db, "'user.created', '{}'"), "all exact");
+    fx.cluster.connect().call("update_endpoint('exact', events => '{user.*}')");
+    assert_eq!(fx.db.routed_to("'order.paid', '{}'"), "all family");
+    assert_eq!(fx.db.routed_to("'user.created', '{}'"), "all exact");
 }
 
 /// V9
@@ -47,32 +45,32 @@ fn every_label_that_a_filter_names_must_match_in_any_case() {
         (r#"{"product": "transactional", "domain": "a.example"}"#, "all"),
         ("{}", "all"),
     ] {
-        assert_eq!(routed_to(&fx.db, &format!("'mail.sent', '{{}}', labels => '{labels}'")), endpoints, "{labels}");
+        assert_eq!(fx.db.routed_to(&format!("'mail.sent', '{{}}', labels => '{labels}'")), endpoints, "{labels}");
     }
-    assert_eq!(routed_to(&fx.db, "'mail.sent', '{}'"), "all");
-    assert_refuses(&fx.db, r#"emit('mail.sent', '{}', labels => '{"product": ["a"]}')"#, "labels", "string");
+    assert_eq!(fx.db.routed_to("'mail.sent', '{}'"), "all");
+    fx.db.assert_refuses(r#"emit('mail.sent', '{}', labels => '{"product": ["a"]}')"#, "labels", "string");
 }
 
 /// V1, V5, V7
 #[test]
 fn the_catalog_gives_a_type_its_schema_version_and_says_whether_it_is_sent() {
     let fx = Fixture::new();
-    call(&fx.db, "define_event_type('order.paid', 'An order was paid.', schema_version => '2', available => false)");
+    fx.db.call("define_event_type('order.paid', 'An order was paid.', schema_version => '2', available => false)");
     fx.endpoint_with("crm", "events => '{order.paid}'");
-    assert_refuses(&fx.db, "emit('Order.Paid', '{}')", "type", "not available").assert_has_hint();
+    fx.db.assert_refuses("emit('Order.Paid', '{}')", "type", "not available").assert_has_hint();
 
-    call(&fx.db, "define_event_type('order.paid', available => true)");
+    fx.db.call("define_event_type('order.paid', available => true)");
     let listed = "SELECT type, description, schema_version, versioned, available FROM webhooks.event_types";
     assert_eq!(fx.db.value(listed), "order.paid|An order was paid.|2|f|t");
     let delivery = fx.db.wait_for_delivery(&fx.db.emit("ORDER.PAID", "{}"), "state = 'success'");
 
-    call(&fx.db, "define_event_type('order.paid', schema_version => '3', description => '')");
+    fx.db.call("define_event_type('order.paid', schema_version => '3', description => '')");
     assert_eq!(fx.db.value(listed), "order.paid|NULL|3|f|t");
     fx.db.replay(&delivery);
     for request in fx.receiver.wait_for(2) {
         assert!(request.text().contains(r#""type":"order.paid","schema_version":"2""#), "{}", request.text());
     }
-    assert_eq!(next_request(&fx, "crm").json()["schema_version"], "3");
+    assert_eq!(fx.next_request("crm").json()["schema_version"], "3");
 
     for (arguments, parameter, rule) in [
         ("'order.*'", "type", "joined by dots"),
@@ -81,7 +79,7 @@ fn the_catalog_gives_a_type_its_schema_version_and_says_whether_it_is_sent() {
         ("'order.paid', repeat('x', 2001)", "description", "2000"),
         ("'order.paid', labels => '[]'", "labels", "object"),
     ] {
-        assert_refuses(&fx.db, &format!("define_event_type({arguments})"), parameter, rule);
+        fx.db.assert_refuses(&format!("define_event_type({arguments})"), parameter, rule);
     }
 }
 
@@ -89,18 +87,17 @@ fn the_catalog_gives_a_type_its_schema_version_and_says_whether_it_is_sent() {
 #[test]
 fn state_version_comes_before_data_and_rises_across_sessions_retention_and_restore() {
     let fx = Fixture::with_endpoint("crm");
-    call(&fx.db, "define_event_type('doc.saved', versioned => true)");
-    assert_refuses(&fx.db, "emit('doc.saved', '{}')", "subject", "needs a subject");
+    fx.db.call("define_event_type('doc.saved', versioned => true)");
+    fx.db.assert_refuses("emit('doc.saved', '{}')", "subject", "needs a subject");
     let mut versions = vec![next_version(&fx.db)];
     let ending = format!(r#""livemode":true,"state_version":{},"data":{{}}}}"#, versions[0]);
     assert!(fx.receiver.wait_for(1)[0].text().ends_with(&ending));
 
     versions.extend([next_version(&fx.cluster.connect()), next_version(&fx.db)]);
     fx.db.wait_until_drained();
-    call(&fx.db, "purge('0')");
+    fx.db.call("purge('0')");
     assert_eq!(fx.db.count("webhooks.events"), 0);
-    let restored = fx.cluster.create_database("restored");
-    fx.cluster.psql("restored", &fx.cluster.command("pg_dump").run());
+    let restored = fx.cluster.restore("restored", &fx.cluster.dump(&[]));
     versions.extend([next_version(&restored), next_version(&restored)]);
     assert!(versions.is_sorted_by(|earlier, later| earlier < later), "{versions:?}");
 }

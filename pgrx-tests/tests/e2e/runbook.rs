@@ -15,14 +15,14 @@ fn section(title: &str) -> Script {
 fn customer(options: &str) -> (Fixture, Db) {
     let fx = Fixture::new();
     fx.db.execute("SELECT webhooks.generate_secret('acme'); SELECT webhooks.export_key()");
-    fx.db.execute("SELECT webhooks.define_profile('touchy', pause_after => 3)");
+    fx.db.call("define_profile('touchy', pause_after => 3)");
     fx.endpoint_with("crm", &format!("account => 'acme', {options}"));
     let admin = fx.cluster.create_user("oncall", "IN ROLE webhooks_admin");
     (fx, admin)
 }
 
 fn emit(fx: &Fixture, event_type: &str, subject: &str) -> String {
-    fx.db.value(&format!("SELECT webhooks.emit('{event_type}', '{{}}', 'acme', '{subject}')"))
+    fx.db.call(&format!("emit('{event_type}', '{{}}', 'acme', '{subject}')"))
 }
 
 /// Emits an event that the receiver answers with this status.

@@ -16,7 +16,7 @@ impl Shards {
     /// The endpoint `crm` exists before the second shard joins.
     fn start() -> Self {
         let manager = Fixture::with_settings(&[("wal_level", "logical")]);
-        manager.db.execute("SELECT webhooks.define_profile('touchy', pause_after => 2)");
+        manager.db.call("define_profile('touchy', pause_after => 2)");
         manager
             .endpoint_with("crm", r#"events => '{order.*}', profile => 'touchy', headers => '{"X-Token": "t0ken"}'"#);
         let page = Page::read(PAGE);
@@ -28,16 +28,16 @@ impl Shards {
         let address = format!("host={} dbname=postgres", manager.cluster.dir().display());
         sql.replace("host=manager.internal dbname=app", &address).replace("<the exported key>", &key).run_next(&shard);
         shard.wait_until(&sql.take_containing("is_copied"));
-        assert_eq!(shard.lines("SELECT name FROM webhooks.health WHERE NOT ok ORDER BY 1"), ["copy", "key"]);
+        assert_eq!(shard.failing_checks(), ["copy", "key"]);
         assert_eq!(sql.run_rest(&shard).concat(), "");
         Self { manager, shard, _shard_cluster: cluster }
     }
 
     /// Runs a call on the manager, and waits until the shard has applied it.
     fn manage(&self, call: &str) -> String {
-        let result = self.manager.db.value(&format!("SELECT webhooks.{call}"));
+        let result = self.manager.db.call(call);
         let mark = self.manager.db.value("SELECT txid_current()");
-        self.manager.db.execute(&format!("SELECT webhooks.define_event_type('mark', '{mark}')"));
+        self.manager.db.call(&format!("define_event_type('mark', '{mark}')"));
         self.shard.wait_for("SELECT description FROM webhooks.event_types WHERE type = 'mark'", &mark);
         result
     }
@@ -45,10 +45,7 @@ impl Shards {
     fn deliver(&self, db: &Db, event_type: &str) -> Request {
         let event = db.emit(event_type, "{}");
         db.wait_for_delivery(&event, "attempts = 1");
-        let mut requests = self.manager.receiver.requests();
-        requests.retain(|request| request.event_id() == event);
-        assert_eq!(requests.len(), 1);
-        requests.remove(0)
+        self.manager.receiver.request_for(&event)
     }
 }
 
@@ -106,6 +103,6 @@ fn a_shard_pauses_by_itself_outlives_the_manager_and_can_take_its_place() {
     shard.wait_for("SELECT count(*) FROM webhooks.deliveries WHERE state = 'success'", "2");
 
     Page::read(PAGE).section("Making another shard the manager").sql().run_rest(shard);
-    shard.execute(&format!("SELECT webhooks.{create}"));
+    shard.call(&create);
     assert_eq!(shards.deliver(shard, "user.created").path(), "/erp");
 }

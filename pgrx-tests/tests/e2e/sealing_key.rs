@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use webhooks_e2e::manual::Page;
-use webhooks_e2e::{Db, Fixture, Run, Scheme};
+use webhooks_e2e::{Db, Fixture, Reply, Scheme};
 
 const SECURITY: &str = "docs/security.md";
 const OTHER_KEY: &str = "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff";
@@ -13,8 +13,7 @@ const KEY_TABLE: &str = "webhooks_internal.key";
 fn signs(fx: &Fixture, db: &Db, secret: &str) {
     let event = db.emit("order.paid", "{}");
     db.wait_for_delivery(&event, "state = 'success'");
-    let request = fx.receiver.requests().into_iter().find(|request| request.event_id() == event);
-    assert!(Scheme::DEFAULT.verifies(&request.unwrap(), secret));
+    assert!(Scheme::DEFAULT.verifies(&fx.receiver.request_for(&event), secret));
 }
 
 fn import(key: &str) -> String {
@@ -24,7 +23,7 @@ fn import(key: &str) -> String {
 #[test]
 fn the_key_moves_from_the_table_to_a_file_and_back() {
     let fx = Fixture::with_endpoint("crm");
-    let key = fx.db.value("SELECT webhooks.export_key()");
+    let key = fx.db.call("export_key()");
     let path = fx.cluster.dir().join("webhooks.key");
     let mut steps = Page::read(SECURITY).section("Moving the key").sql();
     steps.replace("/etc/postgresql/webhooks.key", path.to_str().unwrap()).run_next(&fx.db);
@@ -46,7 +45,7 @@ fn the_key_moves_from_the_table_to_a_file_and_back() {
 #[test]
 fn with_a_missing_or_wrong_key_deliveries_wait_and_no_new_key_is_made() {
     let fx = Fixture::with_endpoint("crm");
-    let key = fx.db.value("SELECT webhooks.export_key()");
+    let key = fx.db.call("export_key()");
     let path = fx.cluster.write_file("key", format!("\u{feff}{key}\r\n"));
     fx.cluster.set("webhooks.key_file", &path);
     assert_eq!(fx.db.failing_checks(), ["key_private"]);
@@ -85,7 +84,7 @@ fn a_second_database_changes_over_to_the_clusters_key_file() {
     assert_eq!(fx.db.count(KEY_TABLE), 1);
 
     Page::read(SECURITY).section("Several databases").sql().run_rest(&fx.db);
-    assert_eq!(fx.db.value("SELECT webhooks.export_key()"), OTHER_KEY);
+    assert_eq!(fx.db.call("export_key()"), OTHER_KEY);
     assert_eq!(fx.db.count(KEY_TABLE), 0);
     signs(&fx, &fx.db, &fx.secret);
     let request = &fx.receiver.requests()[0];
@@ -95,7 +94,7 @@ fn a_second_database_changes_over_to_the_clusters_key_file() {
 #[test]
 fn pgcrypto_alone_recovers_a_sealed_value() {
     let fx = Fixture::new();
-    let key = fx.db.value("SELECT webhooks.export_key()");
+    let key = fx.db.call("export_key()");
     let mut query = Page::read(SECURITY).section("Recovering a value with pgcrypto").sql();
     assert_eq!(query.replace("<the exported key>", &key).run_rest(&fx.db), [format!("default|{}", fx.secret)]);
 }
@@ -119,7 +118,7 @@ fn the_key_is_never_published_unnoticed() {
     // With a key file there is nothing to publish, and the worker can still delete and update.
     fresh.execute("CREATE PUBLICATION everything FOR ALL TABLES");
     fx.cluster.set("webhooks.key_file", fx.cluster.dir().join("made.key").to_str().unwrap());
-    let secret = fresh.value("SELECT webhooks.generate_secret()");
+    let secret = fresh.call("generate_secret()");
     fresh.create_endpoint("crm", &fx.receiver.url("/crm"), "");
     signs(&fx, &fresh, &secret);
     assert_eq!((fresh.count(KEY_TABLE), fresh.failing_checks()), (0, vec![]));
@@ -130,12 +129,12 @@ fn the_key_is_never_published_unnoticed() {
 fn no_secret_is_in_any_view_table_dump_or_log() {
     let fx = Fixture::new();
     let (token, imported) = ("token-0f1e2d3c4b", "whsec_c2VjcmV0LXRoYXQtd2FzLWltcG9ydGVkLTEyMzQ=");
-    fx.receiver.reply("/crm", webhooks_e2e::Reply::status(500).body(format!("bad token {token}")));
+    fx.receiver.reply("/crm", Reply::status(500).body(format!("bad token {token}")));
     let headers = format!(r#"headers => '{{"X-Token": "{token}"}}'"#);
     fx.endpoint_with("crm", &format!("{headers}, profile => 'standard', secret => '{imported}'"));
-    let rotated = fx.db.value("SELECT webhooks.rotate_secret(endpoint => 'crm', overlap => '1 day')");
+    let rotated = fx.db.call("rotate_secret(endpoint => 'crm', overlap => '1 day')");
     fx.emit_and_wait("attempts = 1");
-    let key = fx.db.value("SELECT webhooks.export_key()");
+    let key = fx.db.call("export_key()");
     for refused in [
         format!("generate_secret(secret => '{imported}')"),
         format!("rotate_secret(secret => '{imported} {imported}')"),
@@ -152,7 +151,7 @@ fn no_secret_is_in_any_view_table_dump_or_log() {
     let reader = fx.cluster.create_user("reader", "IN ROLE pg_read_all_data, pg_monitor, webhooks_admin");
     let relations = "SELECT oid::regclass FROM pg_class
                      WHERE relnamespace::regnamespace::text LIKE 'webhooks%' AND relkind IN ('r', 'v')";
-    let mut seen = fx.cluster.log() + &fx.cluster.command("pg_dump").args(["-U", "reader", "postgres"]).run();
+    let mut seen = fx.cluster.log() + &fx.cluster.dump(&["-U", "reader"]);
     for relation in fx.db.lines(relations).iter().map(String::as_str).chain(["pg_stats"]) {
         match reader.try_rows(&format!("TABLE {relation}")) {
             Ok(rows) => seen += &rows.concat().concat(),

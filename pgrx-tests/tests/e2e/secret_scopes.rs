@@ -2,8 +2,6 @@
 
 use webhooks_e2e::{Fixture, Reply, Request, Scheme};
 
-use crate::contract_steps::{assert_refuses, call, next_request};
-
 const BASE64_SECRET: &str = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw";
 const PLAIN_SECRET: &str = "legacy-secret-0123456789";
 
@@ -19,13 +17,13 @@ fn each_endpoint_has_its_own_secret_and_rotates_it_alone() {
     assert!(first != second && first.starts_with("whsec_") && first.len() == 50, "{first}");
     let listed = "SELECT endpoint, state FROM webhooks.secrets ORDER BY updated_at";
     assert_eq!(fx.db.lines(listed), ["NULL|ready", "first|ready", "second|ready"]);
-    assert!(Scheme::MAILLAND.verifies(&next_request(&fx, "first"), &first));
+    assert!(Scheme::MAILLAND.verifies(&fx.next_request("first"), &first));
 
-    let rotated = call(&fx.db, "rotate_secret(endpoint => 'first')");
-    call(&fx.db, "rotate_secret()");
+    let rotated = fx.db.call("rotate_secret(endpoint => 'first')");
+    fx.db.call("rotate_secret()");
     assert_eq!(fx.db.lines(listed), ["second|ready", "first|ready", "NULL|ready"]);
-    assert!(Scheme::MAILLAND.verifies(&next_request(&fx, "first"), &rotated));
-    assert!(Scheme::MAILLAND.verifies(&next_request(&fx, "second"), &second));
+    assert!(Scheme::MAILLAND.verifies(&fx.next_request("first"), &rotated));
+    assert!(Scheme::MAILLAND.verifies(&fx.next_request("second"), &second));
 }
 
 #[test]
@@ -35,32 +33,32 @@ fn an_imported_secret_signs_under_every_scheme_however_it_was_pasted() {
         [("mailland", Scheme::MAILLAND, PLAIN_SECRET), ("standard", Scheme::STANDARD, BASE64_SECRET)]
     {
         assert_eq!(fx.endpoint_with(profile, &format!("profile => '{profile}', secret => ' {secret}\r\n'")), secret);
-        assert!(scheme.verifies(&next_request(&fx, profile), secret));
+        assert!(scheme.verifies(&fx.next_request(profile), secret));
     }
     fx.endpoint("crm");
-    call(&fx.db, &format!("rotate_secret(secret => '{PLAIN_SECRET}')"));
-    assert!(Scheme::DEFAULT.verifies(&next_request(&fx, "crm"), PLAIN_SECRET));
+    fx.db.call(&format!("rotate_secret(secret => '{PLAIN_SECRET}')"));
+    assert!(Scheme::DEFAULT.verifies(&fx.next_request("crm"), PLAIN_SECRET));
 
     let import = format!("generate_secret('acme', secret => '{PLAIN_SECRET}', if_not_exists => true)");
-    assert_eq!([call(&fx.db, &import), call(&fx.db, &import)], [PLAIN_SECRET, "NULL"]);
+    assert_eq!([fx.db.call(&import), fx.db.call(&import)], [PLAIN_SECRET, "NULL"]);
 }
 
 #[test]
 fn no_change_puts_an_imported_secret_under_a_scheme_that_cannot_use_it() {
     let fx = Fixture::new();
-    call(&fx.db, "define_profile('own', base => 'mailland')");
+    fx.db.call("define_profile('own', base => 'mailland')");
     fx.endpoint_with("crm", &format!("profile => 'own', secret => '{PLAIN_SECRET}'"));
-    assert_refuses(&fx.db, "update_endpoint('crm', profile => 'standard')", "profile", "base64").assert_has_hint();
-    assert_refuses(&fx.db, "define_profile('own', scheme => 'standard')", "scheme", "base64");
+    fx.db.assert_refuses("update_endpoint('crm', profile => 'standard')", "profile", "base64").assert_has_hint();
+    fx.db.assert_refuses("define_profile('own', scheme => 'standard')", "scheme", "base64");
 
-    call(&fx.db, "define_profile('shared', scheme => 'standard')");
-    call(&fx.db, &format!("rotate_secret(secret => '{PLAIN_SECRET}')"));
+    fx.db.call("define_profile('shared', scheme => 'standard')");
+    fx.db.call(&format!("rotate_secret(secret => '{PLAIN_SECRET}')"));
     let create = format!("create_endpoint('{}', internal => true, profile => 'shared')", fx.receiver.url("/in"));
-    assert_refuses(&fx.db, &create, "profile", "base64");
+    fx.db.assert_refuses(&create, "profile", "base64");
 
-    let rotated = call(&fx.db, "rotate_secret(endpoint => 'crm')");
-    call(&fx.db, "update_endpoint('crm', profile => 'standard')");
-    assert!(Scheme::STANDARD.verifies(&next_request(&fx, "crm"), &rotated));
+    let rotated = fx.db.call("rotate_secret(endpoint => 'crm')");
+    fx.db.call("update_endpoint('crm', profile => 'standard')");
+    assert!(Scheme::STANDARD.verifies(&fx.next_request("crm"), &rotated));
 }
 
 /// S3, S4
@@ -71,23 +69,23 @@ fn during_an_overlap_both_secrets_sign_and_afterwards_only_the_new_one() {
     fx.receiver.reply_in_turn("/crm", [Reply::status(503).header("Retry-After", "3600"), Reply::ok()]);
     let (_, waiting) = fx.emit_and_wait("attempts = 1");
 
-    let new = call(&fx.db, "rotate_secret(endpoint => 'crm', overlap => '1 day')");
+    let new = fx.db.call("rotate_secret(endpoint => 'crm', overlap => '1 day')");
     fx.db.retry_now(&waiting);
     let retry = &fx.receiver.wait_for(2)[1];
     assert!(Scheme::STANDARD.verifies(retry, &old) && Scheme::STANDARD.verifies(retry, &new));
     assert_eq!(signature_count(retry), 2);
 
-    let at_once = call(&fx.db, "rotate_secret(endpoint => 'crm')");
-    let request = next_request(&fx, "crm");
+    let at_once = fx.db.call("rotate_secret(endpoint => 'crm')");
+    let request = fx.next_request("crm");
     assert!(signature_count(&request) == 1 && Scheme::STANDARD.verifies(&request, &at_once));
 
-    let last = call(&fx.db, "rotate_secret(endpoint => 'crm', overlap => '1 s')");
-    next_request(&fx, "crm");
+    let last = fx.db.call("rotate_secret(endpoint => 'crm', overlap => '1 s')");
+    fx.next_request("crm");
     // Timestamps are whole seconds, so the overlap runs to the end of its last one.
     fx.db.wait_until(
         "SELECT overlap_until IS NULL AND clock_timestamp() > updated_at + '2 s' FROM webhooks.secrets WHERE endpoint = 'crm'",
     );
-    let request = next_request(&fx, "crm");
+    let request = fx.next_request("crm");
     assert!(signature_count(&request) == 1 && Scheme::STANDARD.verifies(&request, &last));
 }
 
@@ -95,14 +93,14 @@ fn during_an_overlap_both_secrets_sign_and_afterwards_only_the_new_one() {
 #[test]
 fn an_accounts_secret_overlaps_only_while_every_endpoint_can_carry_two_signatures() {
     let fx = Fixture::new();
-    call(&fx.db, "define_profile('shared', base => 'standard', secret_scope => 'account')");
+    fx.db.call("define_profile('shared', base => 'standard', secret_scope => 'account')");
     assert_eq!(fx.endpoint_with("crm", "profile => 'shared'"), "NULL");
-    let new = call(&fx.db, "rotate_secret(overlap => '1 hour')");
-    let request = next_request(&fx, "crm");
+    let new = fx.db.call("rotate_secret(overlap => '1 hour')");
+    let request = fx.next_request("crm");
     assert!(Scheme::STANDARD.verifies(&request, &fx.secret) && Scheme::STANDARD.verifies(&request, &new));
 
     fx.endpoint("split");
-    assert_refuses(&fx.db, "rotate_secret(overlap => '1 hour')", "overlap", "standard").assert_has_hint();
+    fx.db.assert_refuses("rotate_secret(overlap => '1 hour')", "overlap", "standard").assert_has_hint();
 }
 
 /// S4, S6
@@ -129,7 +127,7 @@ fn a_wrong_call_is_refused_without_showing_the_secret() {
         (format!("rotate_secret('default', '{BASE64_SECRET}')"), "endpoint", "secret =>"),
         ("rotate_secret('acme')".into(), "account", "has no secret"),
     ] {
-        let error = assert_refuses(&fx.db, &wrong, parameter, rule);
+        let error = fx.db.assert_refuses(&wrong, parameter, rule);
         let seen = format!("{error:?}{}", fx.cluster.log());
         assert!(!seen.contains(PLAIN_SECRET) && !seen.contains(BASE64_SECRET), "{seen}");
     }

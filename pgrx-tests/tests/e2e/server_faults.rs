@@ -3,6 +3,9 @@
 use webhooks_e2e::worker::{WORKER, Worker};
 use webhooks_e2e::{Cluster, Fixture, Reply, Scheme};
 
+/// Longer than any wait of the harness, so whatever waited for a request would fail.
+const PATIENT: &str = "timeout => '5 minutes'";
+
 /// Leaves one request hanging, and answers the next.
 fn with_hanging_request(fx: &Fixture) -> String {
     let before = fx.receiver.request_count();
@@ -12,16 +15,10 @@ fn with_hanging_request(fx: &Fixture) -> String {
     event
 }
 
-/// The timeout is longer than any wait of the harness, so whatever waited for a request would fail.
-fn add_patient_endpoint(fx: &Fixture) {
-    fx.db.execute("SELECT webhooks.define_profile('patient', timeout => '5 minutes')");
-    fx.endpoint_with("crm", "profile => 'patient'");
-}
-
 #[test]
 fn a_request_that_a_fault_cuts_off_is_sent_again_with_no_new_emit() {
     let fx = Fixture::new();
-    add_patient_endpoint(&fx);
+    fx.endpoint_with_profile("crm", PATIENT);
     let signal = |function: &str, from: &str| fx.db.execute(&format!("SELECT {function}(pid) FROM {from}"));
     let faults: [&dyn Fn(); 5] = [
         &|| signal("pg_terminate_backend", WORKER),
@@ -29,8 +26,7 @@ fn a_request_that_a_fault_cuts_off_is_sent_again_with_no_new_emit() {
         &|| fx.cluster.kill_backend(Worker::of(&fx.db).pid),
         &|| fx.cluster.restart(),
         &|| {
-            fx.cluster.crash();
-            fx.cluster.start();
+            fx.cluster.crash_and_recover();
         },
     ];
     for fault in faults {
@@ -43,7 +39,7 @@ fn a_request_that_a_fault_cuts_off_is_sent_again_with_no_new_emit() {
 #[test]
 fn a_missing_synchronous_standby_stops_neither_the_worker_nor_a_shutdown() {
     let fx = Fixture::new();
-    add_patient_endpoint(&fx);
+    fx.endpoint_with_profile("crm", PATIENT);
     fx.cluster.set("synchronous_standby_names", "absent");
     fx.db.execute("SET synchronous_commit = local");
     fx.emit_and_wait("state = 'success'");
@@ -55,15 +51,14 @@ fn a_missing_synchronous_standby_stops_neither_the_worker_nor_a_shutdown() {
 fn an_asynchronous_commit_is_on_disk_before_it_is_sent() {
     let lazy = [("wal_writer_delay", "10s"), ("wal_writer_flush_after", "1GB"), ("synchronous_commit", "off")];
     let fx = Fixture::with_settings(&lazy);
-    add_patient_endpoint(&fx);
+    fx.endpoint_with_profile("crm", PATIENT);
     fx.receiver.reply("/crm", Reply::hang());
     for sent in 1..=4 {
         let written = fx.db.row("SELECT webhooks.emit('order.paid', '{}'), pg_current_wal_insert_lsn()").remove(1);
         fx.receiver.wait_for(sent);
         assert!(fx.db.is_true(&format!("SELECT pg_current_wal_flush_lsn() > '{written}'")));
     }
-    fx.cluster.crash();
-    fx.cluster.start();
+    fx.cluster.crash_and_recover();
     assert_eq!(fx.db.count("webhooks.events"), 4);
 }
 
@@ -72,18 +67,16 @@ fn a_standby_older_than_the_extension_shows_the_views_and_takes_over() {
     let primary = Cluster::builder().trusting_receivers().start();
     let standby = primary.standby();
     let fx = Fixture::on(primary);
-    add_patient_endpoint(&fx);
+    fx.endpoint_with_profile("crm", PATIENT);
     fx.db.execute("CREATE TABLE orders (id int); SELECT webhooks.watch('orders', '{id}')");
     fx.emit_and_wait("state = 'success'");
     let event = with_hanging_request(&fx);
     let reader = standby.connect();
     reader.wait_until(&format!("SELECT pg_last_wal_replay_lsn() >= '{}'", fx.db.value("SELECT pg_current_wal_lsn()")));
 
-    for view in reader.lines("SELECT viewname FROM pg_views WHERE schemaname = 'webhooks'") {
-        reader.execute(&format!("TABLE webhooks.{view}"));
-    }
+    assert!(reader.read_all_views().contains(&event));
     assert_eq!(reader.lines("SELECT state FROM webhooks.history('crm')"), ["pending", "success"]);
-    assert_eq!(reader.value("SELECT webhooks.export_key()"), fx.db.value("SELECT webhooks.export_key()"));
+    assert_eq!(reader.call("export_key()"), fx.db.call("export_key()"));
     reader.error("SELECT webhooks.emit('order.paid', '{}')").assert_sqlstate("25006");
     reader.error("SELECT webhooks.test_endpoint('crm')").assert_sqlstate("25006");
     assert_eq!(fx.receiver.request_count(), 2);

@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use webhooks_e2e::{Fixture, Reply, Run, Scheme, wait_until};
+use webhooks_e2e::{Fixture, Reply, Scheme, wait_until};
 
 const VECTOR_SECRET: &str = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 
@@ -26,7 +26,7 @@ fn the_verifier_reproduces_the_published_vector() {
 #[test]
 fn a_request_is_a_signed_json_post_that_carries_both_ids() {
     let fx = Fixture::with_endpoint("crm");
-    fx.db.execute(&format!("SELECT webhooks.rotate_secret(secret => '{VECTOR_SECRET}')"));
+    fx.db.call(&format!("rotate_secret(secret => '{VECTOR_SECRET}')"));
     let before = unix_time();
     let (event, delivery) = fx.emit_and_wait("state = 'success'");
 
@@ -47,7 +47,7 @@ fn a_secret_is_32_random_bytes_and_is_shown_once() {
     let fx = Fixture::new();
     let random = BASE64.decode(fx.secret.strip_prefix("whsec_").unwrap());
     assert_eq!(random.unwrap().len(), 32);
-    assert_ne!(fx.db.value("SELECT webhooks.generate_secret('acme')"), fx.secret);
+    assert_ne!(fx.db.call("generate_secret('acme')"), fx.secret);
 
     fx.db.error("SELECT webhooks.generate_secret()").assert_has_hint();
     assert!(fx.db.is_true("SELECT webhooks.generate_secret(if_not_exists => true) IS NULL"));
@@ -60,10 +60,10 @@ fn a_secret_is_32_random_bytes_and_is_shown_once() {
 fn one_secret_signs_for_all_endpoints_of_its_account_and_no_other() {
     let fx = Fixture::with_endpoint("crm");
     fx.endpoint("erp");
-    let acme_secret = fx.db.value("SELECT webhooks.generate_secret('acme')");
+    let acme_secret = fx.db.call("generate_secret('acme')");
     fx.endpoint_with("acme", "account => 'acme'");
     fx.db.emit("order.paid", "{}");
-    fx.db.execute("SELECT webhooks.emit('order.paid', '{}', account => 'acme')");
+    fx.db.call("emit('order.paid', '{}', account => 'acme')");
 
     for request in fx.receiver.wait_for(3) {
         let is_acme = request.path() == "/acme";
@@ -81,10 +81,10 @@ fn a_retry_and_a_replay_are_signed_afresh_with_the_current_secret() {
     let first_signed_at = Scheme::DEFAULT.timestamp(&fx.receiver.requests()[0]);
     wait_until("the next second", || Some(unix_time()) > first_signed_at);
 
-    let second_secret = fx.db.value("SELECT webhooks.rotate_secret()");
+    let second_secret = fx.db.call("rotate_secret()");
     fx.db.retry_now(&delivery);
     fx.db.wait_for_delivery(&delivery, "state = 'success'");
-    let third_secret = fx.db.value("SELECT webhooks.rotate_secret()");
+    let third_secret = fx.db.call("rotate_secret()");
     fx.db.replay(&delivery);
 
     let requests = fx.receiver.wait_for(3);
@@ -102,7 +102,7 @@ fn a_waiting_backlog_is_signed_with_the_new_secret() {
     let gate = fx.receiver.hold_replies("/crm", Reply::ok());
     fx.db.emit_many("order.paid", 20);
     fx.receiver.wait_for(1);
-    let rotated = fx.db.value("SELECT webhooks.rotate_secret()");
+    let rotated = fx.db.call("rotate_secret()");
     gate.open();
 
     for request in &fx.receiver.wait_for(20)[1..] {
@@ -129,13 +129,13 @@ fn without_a_secret_a_delivery_fails_unsent_and_can_be_replayed_later() {
     let state = "SELECT state FROM webhooks.secrets WHERE account = 'acme'";
     assert_eq!(fx.db.value(state), "missing");
 
-    let event = fx.db.value("SELECT webhooks.emit('order.paid', '{}', account => 'acme')");
+    let event = fx.db.call("emit('order.paid', '{}', account => 'acme')");
     let unsent = "state = 'failed' AND attempts = 0 AND replayable AND error ~ 'secret'";
     let delivery = fx.db.wait_for_delivery(&event, unsent);
     assert_eq!(fx.receiver.connection_count(), 0);
 
-    let secret = fx.db.value("SELECT webhooks.generate_secret('acme')");
-    fx.db.execute(&format!("SELECT webhooks.replay('{delivery}', account => 'acme')"));
+    let secret = fx.db.call("generate_secret('acme')");
+    fx.db.call(&format!("replay('{delivery}', account => 'acme')"));
     assert!(Scheme::DEFAULT.verifies(&fx.receiver.wait_for(1)[0], &secret));
 }
 
@@ -148,7 +148,7 @@ fn a_secret_shows_in_no_view_dump_or_log() {
     let second_secret = format!("SELECT webhooks.generate_secret(secret => '{}')", fx.secret);
     let error = fx.db.error(&second_secret);
 
-    let mut seen = fx.cluster.command("pg_dump").run() + &format!("{error:?}") + &fx.cluster.log();
+    let mut seen = fx.cluster.dump(&[]) + &format!("{error:?}") + &fx.cluster.log();
     for view in fx.db.lines("SELECT viewname FROM pg_views WHERE schemaname = 'webhooks'") {
         seen += &fx.db.lines(&format!("TABLE webhooks.{view}")).concat();
     }

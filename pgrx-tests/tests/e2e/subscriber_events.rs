@@ -183,11 +183,7 @@ fn a_commit_outlasts_a_migration_that_it_had_to_wait_for() {
     writer.execute(&format!("BEGIN; {RENAME}"));
     migration.execute("BEGIN; ALTER TABLE tags RENAME TO labels");
     let before = fx.db.count("webhooks.events");
-    std::thread::scope(|scope| {
-        scope.spawn(|| writer.execute("COMMIT"));
-        fx.db.wait_until("SELECT bool_or(NOT granted) FROM pg_locks");
-        migration.execute("COMMIT");
-    });
+    migration.race("COMMIT", || writer.execute("COMMIT"));
     assert_eq!(fx.db.events_after(before)[0].1["subscriber"]["tags"][0]["name"], "vip");
 }
 
@@ -229,7 +225,7 @@ fn a_schema_change_neither_fails_the_commit_nor_loses_the_event() {
 #[test]
 fn a_copied_schema_reads_only_its_own_tables() {
     let fx = with_ada();
-    let dump = webhooks_e2e::Run::run(fx.cluster.command("pg_dump").args(["--schema-only", "--table=public.*"]));
+    let dump = fx.cluster.dump(&["--schema-only", "--table=public.*"]);
     fx.db.execute("ALTER SCHEMA public RENAME TO original; CREATE SCHEMA public");
     fx.cluster.psql("postgres", &dump);
     assert_eq!(fx.db.watch_problems(), "");

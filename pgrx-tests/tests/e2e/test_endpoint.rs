@@ -5,8 +5,6 @@ use std::thread;
 use serde_json::json;
 use webhooks_e2e::{Fixture, Reply, Scheme, wait_until};
 
-use crate::contract_steps::{call, last_request, next_request};
-
 const TEST: &str = "webhooks.test_endpoint('crm')";
 
 /// D8
@@ -21,7 +19,7 @@ fn a_test_is_one_signed_request_whose_result_goes_to_the_caller_and_the_history(
     ));
     assert_eq!(result[2..], ["t", "202", "t", "NULL", "thanks"]);
 
-    let request = last_request(&fx, "crm");
+    let request = fx.last_request("crm");
     assert!(Scheme::MAILDROPPA.verifies(&request, &fx.secret));
     assert!(result[0].starts_with("evt_test_") && request.event_id() == result[0]);
     assert_eq!(request.header("X-Maildroppa-Delivery-Id"), Some(result[1].as_str()));
@@ -39,15 +37,14 @@ fn a_test_is_one_signed_request_whose_result_goes_to_the_caller_and_the_history(
 #[test]
 fn a_failed_test_is_not_retried_and_does_not_count_towards_a_pause() {
     let fx = Fixture::new();
-    call(&fx.db, "define_profile('touchy', retry_delays => '{0}', pause_after => 1, pause_on_gone => true)");
-    fx.endpoint_with("crm", "profile => 'touchy'");
+    fx.endpoint_with_profile("crm", "retry_delays => '{0}', pause_after => 1, pause_on_gone => true");
     fx.receiver.reply_in_turn("/crm", [Reply::status(503), Reply::status(410), Reply::close(), Reply::ok()]);
     for status in ["503", "410", "NULL"] {
         let result = fx.db.value(&format!("SELECT success, http_status, error IS NOT NULL FROM {TEST}"));
         assert_eq!(result, format!("f|{status}|t"));
     }
     assert_eq!(fx.db.value("SELECT state, consecutive_failures FROM webhooks.endpoints"), "active|0");
-    next_request(&fx, "crm");
+    fx.next_request("crm");
     assert_eq!(fx.receiver.request_count(), 4);
     assert_eq!(fx.db.count("webhooks.history('crm', 'test', 'failed') WHERE attempts = 1"), 3);
 }
@@ -61,9 +58,9 @@ fn a_test_sees_and_belongs_to_the_callers_transaction() {
     let test = "SELECT success, error ~ 'secret' FROM webhooks.test_endpoint('crm', 'acme')";
     assert_eq!((fx.db.value(test).as_str(), fx.receiver.request_count()), ("f|t", 0));
     for change in ["generate_secret('acme')", "rotate_secret('acme')"] {
-        let secret = call(&fx.db, change);
+        let secret = fx.db.call(change);
         assert_eq!(fx.db.value(test), "t|NULL");
-        assert!(Scheme::DEFAULT.verifies(&last_request(&fx, "crm"), &secret));
+        assert!(Scheme::DEFAULT.verifies(&fx.last_request("crm"), &secret));
     }
     fx.db.execute("ROLLBACK");
     assert_eq!(fx.db.count("webhooks.deliveries") + fx.db.count("webhooks.events"), 0);
@@ -73,14 +70,14 @@ fn a_test_sees_and_belongs_to_the_callers_transaction() {
 fn a_test_ignores_a_hold_but_not_a_database_that_must_not_send() {
     let fx = Fixture::with_endpoint("crm");
     let test = format!("SELECT success FROM {TEST}");
-    call(&fx.db, "hold('crm')");
+    fx.db.call("hold('crm')");
     assert!(fx.db.is_true(&test));
 
     fx.db.error(&format!("BEGIN READ ONLY; {test}")).assert_sqlstate("25006");
     fx.db.execute("ROLLBACK");
-    call(&fx.db, "hold_all()");
+    fx.db.call("hold_all()");
     fx.db.error(&test).assert_sqlstate("55000").assert_mentions("release_all");
-    call(&fx.db, "release_all()");
+    fx.db.call("release_all()");
     fx.cluster.set("webhooks.enabled", "off");
     fx.db.error(&test).assert_sqlstate("55000").assert_mentions("webhooks.enabled");
     assert_eq!(fx.receiver.request_count(), 1);
@@ -90,8 +87,7 @@ fn a_test_ignores_a_hold_but_not_a_database_that_must_not_send() {
 fn a_cancel_or_a_statement_timeout_interrupts_a_test_that_hangs() {
     let fx = Fixture::new();
     // Were a test deaf to interrupts, it would outlast the harness's patience.
-    call(&fx.db, "define_profile('patient', timeout => '1 minute')");
-    fx.endpoint_with("crm", "profile => 'patient'");
+    fx.endpoint_with_profile("crm", "timeout => '1 minute'");
     fx.receiver.reply("/crm", Reply::hang());
     let (session, test) = (fx.cluster.connect(), format!("SELECT success FROM {TEST}"));
     let pid = session.value("SELECT pg_backend_pid()");
@@ -133,7 +129,7 @@ fn a_test_says_why_no_real_event_could_arrive() {
         ("message.*", inbound, Some("filter excludes")),
         ("*", r#"{"product": ["sms"]}"#, Some("filter excludes")),
     ] {
-        call(&fx.db, &format!("update_endpoint('crm', events => '{{{events}}}', filter => '{filter}')"));
+        fx.db.call(&format!("update_endpoint('crm', events => '{{{events}}}', filter => '{filter}')"));
         let result = fx.db.row(&format!("SELECT success, reachable, reachable_detail FROM {TEST}"));
         assert_eq!(result[..2], ["t", if obstacle.is_none() { "t" } else { "f" }], "{events} {filter}");
         assert!(result[2].contains(obstacle.unwrap_or("NULL")), "{result:?}");

@@ -24,7 +24,7 @@ fn every_kind_of_statement_emits() {
     let fx = orders("'{ID, status}'");
     fx.db.execute("INSERT INTO orders (status) VALUES ('new')");
     assert_eq!(fx.db.value("SELECT lastval(), type, subject FROM webhooks.events"), "1|orders.created|orders:1");
-    fx.db.execute("SELECT webhooks.define_event_type('orders.updated', versioned => true)");
+    fx.db.call("define_event_type('orders.updated', versioned => true)");
     let updated = json!({
         "type": "UPDATE", "schema": "public", "table": "orders",
         "record": {"id": 1, "status": "paid"}, "old_record": {"id": 1, "status": "new"}, "changed": ["status"],
@@ -74,7 +74,7 @@ fn options_choose_the_rows_the_account_and_the_data() {
     fx.db.error("UPDATE orders SET id = 0, status = 'zero'").assert_sqlstate("22012");
     fx.db.error("INSERT INTO orders VALUES (3, 'bad')").assert_sqlstate("ZX123").assert_column("status");
 
-    fx.db.execute("SELECT webhooks.watch('orders', '{id}', operations => '{\" delete\"}')");
+    fx.db.call("watch('orders', '{id}', operations => '{\" delete\"}')");
     assert_eq!(fx.db.value("SELECT event, columns, operations, ok FROM webhooks.watches"), "orders|{id}|{DELETE}|t");
     assert_eq!(fx.db.types_of("INSERT INTO orders VALUES (3); DELETE FROM orders WHERE id = 3"), "orders.deleted");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::Db;
+use super::Db;
 
 impl Db {
     /// Runs statements, and returns the type and the data of each event that they stored, in order.
