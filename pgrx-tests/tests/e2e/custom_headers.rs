@@ -1,4 +1,4 @@
-//! An endpoint's own headers: checked, sealed, masked and kept across edits (H).
+//! An endpoint's own headers: checked, sealed, masked and kept across edits.
 
 use serde_json::{Value, json};
 use webhooks_e2e::{Fixture, Reply, quote};
@@ -19,7 +19,6 @@ fn numbered(count: usize) -> Value {
     (0..count).map(|number| (format!("X-{number}"), json!("value"))).collect()
 }
 
-/// H1, H2
 #[test]
 fn headers_at_every_limit_are_sent() {
     let fx = Fixture::with_endpoint("crm");
@@ -37,7 +36,6 @@ fn headers_at_every_limit_are_sent() {
     assert_eq!(fx.db.int("SELECT header_count FROM webhooks.endpoints"), 20);
 }
 
-/// H1-H3, S6
 #[test]
 fn a_header_that_breaks_a_rule_is_refused_without_showing_its_value() {
     let fx = with_token();
@@ -67,7 +65,6 @@ fn a_header_that_breaks_a_rule_is_refused_without_showing_its_value() {
     fx.db.assert_refuses("update_endpoint('crm', profile => 'maildroppa')", "profile", "X-Maildroppa-Team");
 }
 
-/// H4, S6
 #[test]
 fn a_value_is_in_no_view_dump_or_data_file_even_when_the_receiver_echoes_it() {
     let fx = with_token();
@@ -93,7 +90,6 @@ fn a_value_is_in_no_view_dump_or_data_file_even_when_the_receiver_echoes_it() {
     assert!(!seen.contains(TOKEN) && !seen.contains("blue-team"), "{seen}");
 }
 
-/// H5
 #[test]
 fn an_update_gives_the_whole_set_and_a_name_without_a_value_keeps_it() {
     let fx = with_token();
@@ -117,7 +113,6 @@ fn an_update_gives_the_whole_set_and_a_name_without_a_value_keeps_it() {
     assert_eq!(sent(names), "-, -, -");
 }
 
-/// V4, D7
 #[test]
 fn a_retry_and_a_replay_keep_the_headers_and_profile_of_their_event() {
     let fx = with_token();

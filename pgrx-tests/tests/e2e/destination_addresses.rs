@@ -1,4 +1,4 @@
-//! What a host's name resolves to, when it is saved and when it is used (U4-U6).
+//! What a host's name resolves to, when it is saved and when it is used.
 //! The full table of blocked ranges is a unit test, with no socket.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -14,7 +14,6 @@ fn assert_saved_with_a_warning(fx: &Fixture, host: &Host) {
     assert_eq!(notices[0].assert_mentions(&host.name).severity, "WARNING");
 }
 
-/// U4
 #[test]
 fn a_host_with_any_private_address_is_refused_when_saved() {
     let fx = Fixture::new();
@@ -34,7 +33,6 @@ fn a_host_with_any_private_address_is_refused_when_saved() {
     assert_eq!(fx.db.count("webhooks.endpoints"), 0);
 }
 
-/// U5
 #[test]
 fn a_host_that_turns_private_fails_the_delivery_without_a_connection() {
     let fx = Fixture::new();
@@ -50,7 +48,6 @@ fn a_host_that_turns_private_fails_the_delivery_without_a_connection() {
     assert_eq!(public.connection_count() + private.connection_count(), 0);
 }
 
-/// U4, U8
 #[test]
 fn an_internal_endpoints_connection_is_not_lent_to_an_ordinary_one() {
     let fx = Fixture::new();
@@ -70,7 +67,6 @@ fn an_internal_endpoints_connection_is_not_lent_to_an_ordinary_one() {
     assert!(private.requests_to("/tenant").is_empty());
 }
 
-/// U6
 #[test]
 fn an_unknown_name_is_a_warning_when_saved_and_is_retried_when_sending() {
     let fx = Fixture::new();
@@ -84,7 +80,6 @@ fn an_unknown_name_is_a_warning_when_saved_and_is_retried_when_sending() {
     assert_eq!(receiver.request_count(), 1);
 }
 
-/// U6
 #[test]
 fn a_lookup_that_stalls_is_given_two_seconds() {
     let fx = Fixture::new();
@@ -101,7 +96,6 @@ fn a_lookup_that_stalls_is_given_two_seconds() {
     assert!(two_seconds_or_so.contains(&sending.elapsed()), "{:?}", sending.elapsed());
 }
 
-/// U6
 #[test]
 fn a_test_of_an_unknown_name_fails_with_no_attempt() {
     let fx = Fixture::new();

@@ -1,4 +1,4 @@
-//! Which URLs an endpoint may have (U1-U3), and the exemption for internal ones (U8).
+//! Which URLs an endpoint may have, and the exemption for internal ones.
 
 use webhooks_e2e::{Fixture, Host, Receiver, Reply, network, quote};
 
@@ -12,7 +12,6 @@ fn assert_refused(fx: &Fixture, urls: &[&str], internal: bool) {
     assert_eq!(fx.db.count("webhooks.endpoints"), before);
 }
 
-/// U1
 #[test]
 fn only_https_on_port_443_is_accepted() {
     let urls = [
@@ -27,7 +26,6 @@ fn only_https_on_port_443_is_accepted() {
     assert_refused(&Fixture::new(), &urls, false);
 }
 
-/// U1
 #[test]
 fn a_url_may_have_2048_characters_and_no_more() {
     let fx = Fixture::new();
@@ -39,7 +37,6 @@ fn a_url_may_have_2048_characters_and_no_more() {
     assert_eq!(receiver.url(&receiver.requests()[0].target), longest);
 }
 
-/// U2
 #[test]
 fn credentials_fragments_and_placeholders_are_refused() {
     let urls = [
@@ -54,7 +51,6 @@ fn credentials_fragments_and_placeholders_are_refused() {
     assert_refused(&Fixture::new(), &urls, false);
 }
 
-/// U1, U2
 #[test]
 fn a_query_string_a_spelled_out_port_and_a_trailing_dot_are_fine() {
     let fx = Fixture::new();
@@ -67,7 +63,7 @@ fn a_query_string_a_spelled_out_port_and_a_trailing_dot_are_fine() {
     assert!(receiver.wait_for(2).iter().all(|request| request.target == target));
 }
 
-/// U3. Saving a URL opens no connection.
+/// Saving a URL opens no connection.
 #[test]
 fn localhost_and_addresses_in_any_spelling_are_refused() {
     let public = network::public_address();
@@ -93,7 +89,6 @@ fn localhost_and_addresses_in_any_spelling_are_refused() {
     assert_refused(&Fixture::new(), &urls.each_ref().map(String::as_str), false);
 }
 
-/// U8
 #[test]
 fn an_internal_receiver_takes_both_the_mark_and_an_allowed_origin() {
     let fx = Fixture::new();
@@ -110,7 +105,6 @@ fn an_internal_receiver_takes_both_the_mark_and_an_allowed_origin() {
     assert_eq!(allowed.request_count(), 1);
 }
 
-/// U2, U8
 #[test]
 fn an_internal_url_still_may_not_hold_credentials_or_a_fragment() {
     let fx = Fixture::new();
@@ -118,7 +112,6 @@ fn an_internal_url_still_may_not_hold_credentials_or_a_fragment() {
     assert_refused(&fx, &[&with_user, &fx.receiver.url("/in#part")], true);
 }
 
-/// U8
 #[test]
 fn withdrawing_an_origin_stops_deliveries_even_over_an_open_connection() {
     let fx = Fixture::with_endpoint("crm");
@@ -128,7 +121,6 @@ fn withdrawing_an_origin_stops_deliveries_even_over_an_open_connection() {
     assert_eq!(fx.receiver.request_count(), 1);
 }
 
-/// U8
 #[test]
 fn a_redirect_from_an_internal_endpoint_to_another_origin_is_not_exempt() {
     let fx = Fixture::new();

@@ -1,4 +1,4 @@
-//! An event exists only if its transaction commits (V3).
+//! An event exists only if its transaction commits.
 
 use webhooks_e2e::{Db, Fixture};
 

@@ -1,4 +1,4 @@
-//! Creating, listing, changing, disabling and deleting endpoints (E1-E4).
+//! Creating, listing, changing, disabling and deleting endpoints.
 
 use webhooks_e2e::{Fixture, Reply, Scheme};
 
@@ -8,7 +8,6 @@ fn waiting_delivery(fx: &Fixture) -> String {
     fx.emit_and_wait("attempts = 1").1
 }
 
-/// E1, E2
 #[test]
 fn a_new_endpoint_is_active_for_everything_and_an_update_changes_only_what_is_given() {
     let fx = Fixture::new();
@@ -34,7 +33,6 @@ fn a_new_endpoint_is_active_for_everything_and_an_update_changes_only_what_is_gi
     assert_eq!(listed(), format!("{url}|active|{{order.*,user.created}}|0|{{}}|{{}}|NULL|NULL"));
 }
 
-/// E1
 #[test]
 fn an_invalid_setting_is_refused_with_its_parameter_and_limit() {
     let fx = Fixture::with_endpoint("crm");
@@ -86,7 +84,6 @@ fn an_id_is_unique_in_its_account_and_if_not_exists_leaves_the_first_alone() {
     assert_eq!(fx.db.count("webhooks.endpoints"), 2);
 }
 
-/// E3
 #[test]
 fn disabling_ends_what_is_pending_and_leaves_the_endpoint_editable() {
     let fx = Fixture::with_endpoint("crm");
@@ -110,7 +107,6 @@ fn disabling_ends_what_is_pending_and_leaves_the_endpoint_editable() {
     assert_eq!((fx.receiver.requests_to("/crm").len(), fx.receiver.requests_to("/moved").len()), (2, 1));
 }
 
-/// E4
 #[test]
 fn deleting_removes_the_secrets_keeps_the_deliveries_and_bequeaths_nothing() {
     let fx = Fixture::new();

@@ -1,10 +1,9 @@
-//! What an event looks like on the wire, and who gets it (V1, V2, V4-V6).
+//! What an event looks like on the wire, and who gets it.
 
 use std::collections::HashSet;
 
 use webhooks_e2e::{Fixture, Reply};
 
-/// V1
 #[test]
 fn the_envelope_has_its_keys_in_order_and_its_time_in_utc() {
     let fx = Fixture::with_settings(&[("timezone", "Asia/Kathmandu"), ("datestyle", "German")]);
@@ -24,7 +23,6 @@ fn the_envelope_has_its_keys_in_order_and_its_time_in_utc() {
     assert_eq!(*stored, expected);
 }
 
-/// V2
 #[test]
 fn each_active_subscriber_of_the_account_gets_its_own_delivery_of_one_event() {
     let fx = Fixture::with_endpoint("everything");
@@ -43,7 +41,6 @@ fn each_active_subscriber_of_the_account_gets_its_own_delivery_of_one_event() {
     assert_eq!((requests.len(), deliveries.len()), (2, 2));
 }
 
-/// V4, V5
 #[test]
 fn retries_and_replays_keep_the_first_url_and_the_same_bytes() {
     let fx = Fixture::with_endpoint("crm");
@@ -65,7 +62,6 @@ fn retries_and_replays_keep_the_first_url_and_the_same_bytes() {
     assert_eq!(fx.receiver.wait_for_path("/moved", 1)[0].event_id(), later);
 }
 
-/// V4
 #[test]
 fn creating_subscribing_or_activating_never_backfills() {
     let fx = Fixture::new();
@@ -84,7 +80,6 @@ fn creating_subscribing_or_activating_never_backfills() {
     assert_eq!(sent, [&*later; 3]);
 }
 
-/// V6
 #[test]
 fn a_slow_delivery_does_not_hold_back_later_ones() {
     let fx = Fixture::with_endpoint("crm");
@@ -102,7 +97,6 @@ fn a_slow_delivery_does_not_hold_back_later_ones() {
     fx.db.wait_for_delivery(&slow, "state = 'pending' AND attempts = 0");
 }
 
-/// V6
 #[test]
 fn a_request_whose_answer_was_lost_in_a_crash_is_sent_again() {
     let fx = Fixture::with_endpoint("crm");

@@ -1,4 +1,4 @@
-//! An endpoint's history (D6).
+//! An endpoint's history.
 
 use webhooks_e2e::{Fixture, Reply};
 

@@ -1,4 +1,4 @@
-//! `examples/mail-events.sql` (L).
+//! `examples/mail-events.sql`.
 
 use serde_json::json;
 use webhooks_e2e::Fixture;

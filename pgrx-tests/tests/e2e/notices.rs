@@ -1,4 +1,4 @@
-//! Pausing (E5), and the notices about a paused endpoint or a dead delivery.
+//! Pausing, and the notices about a paused endpoint or a dead delivery.
 
 use serde_json::json;
 use webhooks_e2e::{Fixture, Reply};
@@ -20,7 +20,6 @@ fn fail_times(fx: &Fixture, count: usize) {
     }
 }
 
-/// E5
 #[test]
 fn the_tenth_failure_in_a_row_pauses_a_mailland_endpoint_until_it_is_enabled() {
     let fx = with_ops();
@@ -71,7 +70,6 @@ fn gone_pauses_a_standard_endpoint_and_no_other() {
     assert_eq!(fx.db.count("webhooks.notifications WHERE message ~ '410'"), 1);
 }
 
-/// E5
 #[test]
 fn a_pause_ends_a_large_backlog_with_one_notice() {
     let fx = with_ops();

@@ -43,7 +43,6 @@ fn the_built_in_profiles_hold_the_published_values() {
     );
 }
 
-/// S
 #[test]
 fn each_built_in_profile_sends_exactly_its_own_headers() {
     let fx = Fixture::new();
@@ -91,7 +90,6 @@ fn a_defined_profile_starts_from_its_base_and_a_change_applies_at_once() {
     fx.emit_and_wait("state = 'failed' AND attempts = 2 AND http_status = 503");
 }
 
-/// V5
 #[test]
 fn without_the_envelope_the_data_goes_alone_and_a_replay_keeps_that_body() {
     let fx = Fixture::new();

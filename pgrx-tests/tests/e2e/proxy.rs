@@ -31,7 +31,6 @@ impl Tinyproxy {
     }
 }
 
-/// U4, U5, U7
 #[test]
 fn the_proxy_is_given_only_vetted_addresses_and_tls_is_still_verified() {
     let fx = Fixture::new();

@@ -81,7 +81,6 @@ fn an_old_snapshot_and_an_open_writer_hold_nothing_up() {
     assert!((1000..5000).contains(&entries_read), "{entries_read}");
 }
 
-/// E3, E4
 #[test]
 fn stopping_an_endpoint_strands_neither_an_uncommitted_event_nor_one_in_flight() {
     let fx = Fixture::new();

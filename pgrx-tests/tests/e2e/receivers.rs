@@ -39,7 +39,7 @@ fn stale(scheme: Scheme, request: &Request, secret: &str) -> Request {
     stale
 }
 
-/// S. The libraries are `standardwebhooks` and Stripe's, in both languages. None reads the split scheme.
+/// The libraries are `standardwebhooks` and Stripe's, in both languages. None reads the split scheme.
 #[test]
 fn the_examples_and_the_official_libraries_accept_our_requests_and_no_forgery() {
     let fx = Fixture::with_endpoint("split");

@@ -1,4 +1,4 @@
-//! Redirects are answers like any other, or are followed and vetted hop by hop (U9).
+//! Redirects are answers like any other, or are followed and vetted hop by hop.
 
 use std::time::Duration;
 

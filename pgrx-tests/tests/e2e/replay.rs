@@ -1,4 +1,4 @@
-//! Sending a finished delivery again (D7).
+//! Sending a finished delivery again.
 
 use webhooks_e2e::{Fixture, Reply, SqlError};
 

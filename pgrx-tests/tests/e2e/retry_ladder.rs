@@ -1,10 +1,9 @@
-//! Which outcomes are retried, when, and how often (D1-D3, D5).
+//! Which outcomes are retried, when, and how often.
 
 use std::time::Duration;
 
 use webhooks_e2e::{Fixture, Reply, process};
 
-/// D1, D3, D5
 #[test]
 fn seven_attempts_climb_the_ladder_and_then_the_delivery_is_dead() {
     let fx = Fixture::with_endpoint("crm");
@@ -30,7 +29,6 @@ fn seven_attempts_climb_the_ladder_and_then_the_delivery_is_dead() {
     assert_eq!(logged, expected);
 }
 
-/// D1, D2
 #[test]
 fn the_status_decides_between_success_retry_and_final_failure() {
     let fx = Fixture::new();
@@ -53,7 +51,6 @@ fn the_status_decides_between_success_retry_and_final_failure() {
     assert_eq!(fx.receiver.request_count(), cases.count());
 }
 
-/// D2
 #[test]
 fn network_and_protocol_errors_are_retried() {
     let fx = Fixture::with_endpoint("closed");
@@ -70,7 +67,6 @@ fn network_and_protocol_errors_are_retried() {
     );
 }
 
-/// D2, D3
 #[test]
 fn silence_times_out_after_fifteen_seconds_and_the_delay_counts_from_then() {
     let fx = Fixture::with_endpoint("crm");
@@ -81,7 +77,6 @@ fn silence_times_out_after_fifteen_seconds_and_the_delay_counts_from_then() {
     );
 }
 
-/// D3
 #[test]
 fn a_retry_goes_out_by_itself_when_it_is_due_and_not_before() {
     let fx = Fixture::new();
@@ -96,7 +91,6 @@ fn a_retry_goes_out_by_itself_when_it_is_due_and_not_before() {
     }
 }
 
-/// D5
 #[test]
 fn an_attempt_records_its_time_duration_and_at_most_1024_bytes_of_the_answer() {
     let fx = Fixture::with_endpoint("crm");

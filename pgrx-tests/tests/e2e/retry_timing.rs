@@ -1,4 +1,4 @@
-//! The waits of the other profiles: Mail.Land's ladder, jitter and `Retry-After` (D2-D4).
+//! The waits of the other profiles: Mail.Land's ladder, jitter and `Retry-After`.
 
 use webhooks_e2e::{Fixture, Reply};
 
@@ -12,7 +12,6 @@ fn wait_after(fx: &Fixture, retry_after: &str) -> f64 {
     fx.db.retry_wait(&delivery)
 }
 
-/// D2, D3
 #[test]
 fn mailland_retries_at_once_and_is_dead_after_six_attempts() {
     let fx = Fixture::new();
@@ -44,7 +43,6 @@ fn jitter_spreads_a_delay_to_both_sides_within_its_fraction() {
     assert!(waits.iter().any(|&wait| wait < 990.0) && waits.iter().any(|&wait| wait > 1010.0), "{waits:?}");
 }
 
-/// D4
 #[test]
 fn retry_after_sets_the_wait_up_to_a_day_or_is_ignored() {
     let fx = Fixture::new();

@@ -1,4 +1,4 @@
-//! Which endpoints get an event: patterns, labels and the catalog (V2, V7-V9).
+//! Which endpoints get an event: patterns, labels and the catalog.
 
 use webhooks_e2e::{Db, Fixture};
 
@@ -7,7 +7,6 @@ fn next_version(db: &Db) -> i64 {
     db.int(&format!("SELECT payload::json ->> 'state_version' FROM webhooks.events WHERE id = '{event}'"))
 }
 
-/// V2
 #[test]
 fn a_pattern_matches_a_type_a_family_or_everything_in_any_case() {
     let fx = Fixture::with_endpoint("all");
@@ -31,7 +30,6 @@ fn a_pattern_matches_a_type_a_family_or_everything_in_any_case() {
     assert_eq!(fx.db.routed_to("'user.created', '{}'"), "all exact");
 }
 
-/// V9
 #[test]
 fn every_label_that_a_filter_names_must_match_in_any_case() {
     let fx = Fixture::with_endpoint("all");
@@ -51,7 +49,6 @@ fn every_label_that_a_filter_names_must_match_in_any_case() {
     fx.db.assert_refuses(r#"emit('mail.sent', '{}', labels => '{"product": ["a"]}')"#, "labels", "string");
 }
 
-/// V1, V5, V7
 #[test]
 fn the_catalog_gives_a_type_its_schema_version_and_says_whether_it_is_sent() {
     let fx = Fixture::new();
@@ -83,7 +80,6 @@ fn the_catalog_gives_a_type_its_schema_version_and_says_whether_it_is_sent() {
     }
 }
 
-/// V8
 #[test]
 fn state_version_comes_before_data_and_rises_across_sessions_retention_and_restore() {
     let fx = Fixture::with_endpoint("crm");

@@ -124,7 +124,6 @@ fn the_key_is_never_published_unnoticed() {
     assert_eq!((fresh.count(KEY_TABLE), fresh.failing_checks()), (0, vec![]));
 }
 
-/// S6
 #[test]
 fn no_secret_is_in_any_view_table_dump_or_log() {
     let fx = Fixture::new();

@@ -1,4 +1,4 @@
-//! Secrets by endpoint, imported secrets, and rotation with an overlap (S1-S4).
+//! Secrets by endpoint, imported secrets, and rotation with an overlap.
 
 use webhooks_e2e::{Fixture, Reply, Request, Scheme};
 
@@ -9,7 +9,6 @@ fn signature_count(request: &Request) -> usize {
     request.header("webhook-signature").unwrap().split(' ').count()
 }
 
-/// S1-S3
 #[test]
 fn each_endpoint_has_its_own_secret_and_rotates_it_alone() {
     let fx = Fixture::new();
@@ -61,7 +60,6 @@ fn no_change_puts_an_imported_secret_under_a_scheme_that_cannot_use_it() {
     assert!(Scheme::STANDARD.verifies(&fx.next_request("crm"), &rotated));
 }
 
-/// S3, S4
 #[test]
 fn during_an_overlap_both_secrets_sign_and_afterwards_only_the_new_one() {
     let fx = Fixture::new();
@@ -89,7 +87,6 @@ fn during_an_overlap_both_secrets_sign_and_afterwards_only_the_new_one() {
     assert!(signature_count(&request) == 1 && Scheme::STANDARD.verifies(&request, &last));
 }
 
-/// S4
 #[test]
 fn an_accounts_secret_overlaps_only_while_every_endpoint_can_carry_two_signatures() {
     let fx = Fixture::new();
@@ -103,7 +100,6 @@ fn an_accounts_secret_overlaps_only_while_every_endpoint_can_carry_two_signature
     fx.db.assert_refuses("rotate_secret(overlap => '1 hour')", "overlap", "standard").assert_has_hint();
 }
 
-/// S4, S6
 #[test]
 fn a_wrong_call_is_refused_without_showing_the_secret() {
     let fx = Fixture::with_endpoint("crm");

@@ -1,4 +1,4 @@
-//! Signing under the default profile, and the life of an account's secret (S).
+//! Signing under the default profile, and the life of an account's secret.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -41,7 +41,6 @@ fn a_request_is_a_signed_json_post_that_carries_both_ids() {
     assert!(!Scheme::DEFAULT.verifies(request, &fx.secret));
 }
 
-/// S1
 #[test]
 fn a_secret_is_32_random_bytes_and_is_shown_once() {
     let fx = Fixture::new();
@@ -55,7 +54,6 @@ fn a_secret_is_32_random_bytes_and_is_shown_once() {
     assert_eq!(fx.db.value(state), "ready|t");
 }
 
-/// S2
 #[test]
 fn one_secret_signs_for_all_endpoints_of_its_account_and_no_other() {
     let fx = Fixture::with_endpoint("crm");
@@ -72,7 +70,6 @@ fn one_secret_signs_for_all_endpoints_of_its_account_and_no_other() {
     }
 }
 
-/// S3
 #[test]
 fn a_retry_and_a_replay_are_signed_afresh_with_the_current_secret() {
     let fx = Fixture::with_endpoint("crm");
@@ -94,7 +91,6 @@ fn a_retry_and_a_replay_are_signed_afresh_with_the_current_secret() {
     assert!(Scheme::DEFAULT.timestamp(&requests[1]) > first_signed_at);
 }
 
-/// S3
 #[test]
 fn a_waiting_backlog_is_signed_with_the_new_secret() {
     let fx = Fixture::new();
@@ -110,7 +106,6 @@ fn a_waiting_backlog_is_signed_with_the_new_secret() {
     }
 }
 
-/// S4
 #[test]
 fn the_split_scheme_refuses_an_overlap() {
     let fx = Fixture::with_endpoint("crm");
@@ -120,7 +115,6 @@ fn the_split_scheme_refuses_an_overlap() {
     assert!(Scheme::DEFAULT.verifies(&fx.receiver.requests()[0], &fx.secret));
 }
 
-/// S5
 #[test]
 fn without_a_secret_a_delivery_fails_unsent_and_can_be_replayed_later() {
     let fx = Fixture::new();
@@ -139,7 +133,6 @@ fn without_a_secret_a_delivery_fails_unsent_and_can_be_replayed_later() {
     assert!(Scheme::DEFAULT.verifies(&fx.receiver.wait_for(1)[0], &secret));
 }
 
-/// S6
 #[test]
 fn a_secret_shows_in_no_view_dump_or_log() {
     let fx = Fixture::with_endpoint("crm");

@@ -1,4 +1,4 @@
-//! Subscriber events from the user's own tables (M).
+//! Subscriber events from the user's own tables.
 
 use serde_json::json;
 use webhooks_e2e::Fixture;
@@ -98,7 +98,6 @@ fn deleting_a_tag_removes_it_from_each_subscriber_with_or_without_a_cascade() {
     assert_eq!((&data["tag"]["name"], &data["subscriber"]["tags"]), (&json!("beta"), &json!([])));
 }
 
-/// V3
 #[test]
 fn savepoints_and_prepared_transactions_keep_only_what_commits() {
     let fx = with_ada();

@@ -1,4 +1,4 @@
-//! One signed request at once, and whether real events could follow it (D8, D9).
+//! One signed request at once, and whether real events could follow it.
 
 use std::thread;
 
@@ -7,7 +7,6 @@ use webhooks_e2e::{Fixture, Reply, Scheme, wait_until};
 
 const TEST: &str = "webhooks.test_endpoint('crm')";
 
-/// D8
 #[test]
 fn a_test_is_one_signed_request_whose_result_goes_to_the_caller_and_the_history() {
     let fx = Fixture::new();
@@ -33,7 +32,6 @@ fn a_test_is_one_signed_request_whose_result_goes_to_the_caller_and_the_history(
     );
 }
 
-/// D8
 #[test]
 fn a_failed_test_is_not_retried_and_does_not_count_towards_a_pause() {
     let fx = Fixture::new();
@@ -49,7 +47,6 @@ fn a_failed_test_is_not_retried_and_does_not_count_towards_a_pause() {
     assert_eq!(fx.db.count("webhooks.history('crm', 'test', 'failed') WHERE attempts = 1"), 3);
 }
 
-/// D8, S3, S5
 #[test]
 fn a_test_sees_and_belongs_to_the_callers_transaction() {
     let fx = Fixture::new();
@@ -113,7 +110,6 @@ fn a_cancel_or_a_statement_timeout_interrupts_a_test_that_hangs() {
     assert!(session.is_true(&test));
 }
 
-/// D9
 #[test]
 fn a_test_says_why_no_real_event_could_arrive() {
     let fx = Fixture::with_endpoint("crm");

@@ -1,4 +1,4 @@
-//! Certificates and host names are always verified (U7).
+//! Certificates and host names are always verified.
 
 use webhooks_e2e::{Certificate, Fixture, Receiver, certificates};
 

@@ -1,4 +1,4 @@
-//! The SQL on the manual's pages about the contracts runs, and does what the pages say.
+//! The SQL on the manual's pages about delivery and the profiles runs, and does what the pages say.
 
 use webhooks_e2e::manual::{Page, Script};
 use webhooks_e2e::{Fixture, Host, Receiver, Scheme};
