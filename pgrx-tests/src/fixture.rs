@@ -2,6 +2,9 @@
 
 use crate::{Cluster, ClusterBuilder, Db, Receiver, Request, certificates};
 
+/// A profile's timeout that outlasts the harness's patience, so that whatever waits for it fails the test.
+pub const PATIENT: &str = "timeout => '5 minutes'";
+
 pub struct Fixture {
     /// A superuser's session in the `postgres` database.
     pub db: Db,

@@ -1,8 +1,10 @@
 //! Running other programs. `node`, `python3` and the tools in `scripts/packages` are on `PATH`.
 
 use std::io::{Seek, Write};
+use std::iter;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -77,10 +79,12 @@ impl Drop for Daemon {
     }
 }
 
-/// A loopback port on which nothing listens.
+/// A loopback port on which nothing listens. It is given out once, and lies below the range that the
+/// kernel picks from, so another test's receiver cannot turn up on it.
 pub fn free_port() -> u16 {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
-    listener.local_addr().expect("a bound socket").port()
+    static NEXT: AtomicU16 = AtomicU16::new(20_000);
+    let mut ports = iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed)).take(1000);
+    ports.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()).expect("a free port")
 }
 
 pub(crate) fn send_signal(pid: u32, signal: Signal) {

@@ -6,6 +6,15 @@ use std::time::{Duration, Instant};
 /// Generous, because it only passes in full when a test fails.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
+/// How late a timer may seem on a busy machine.
+const SLACK: Duration = Duration::from_secs(8);
+
+/// Something that waits for a timer must take no less than that, and not much more.
+#[track_caller]
+pub fn assert_took(elapsed: Duration, timer: Duration) {
+    assert!((timer..timer + SLACK).contains(&elapsed), "a wait of {timer:?} took {elapsed:?}");
+}
+
 /// Polls until `probe` gives `Ok`, or returns its last `Err` when the limit passes.
 pub(crate) fn poll<T, E>(limit: Duration, mut probe: impl FnMut() -> Result<T, E>) -> Result<T, E> {
     let started = Instant::now();

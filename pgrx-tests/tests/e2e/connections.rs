@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use webhooks_e2e::{Cluster, Fixture, Receiver, Reply};
+use webhooks_e2e::wait::PATIENCE;
+use webhooks_e2e::{Fixture, Reply};
 
 #[test]
 fn a_receiver_that_closes_idle_connections_costs_no_attempt() {
@@ -29,12 +30,13 @@ fn ten_thousand_deliveries_at_concurrency_32_take_about_32_connections() {
     fx.endpoint_with("crm", "max_concurrency => 32");
     fx.receiver.reply("/crm", Reply::ok().delay(Duration::from_millis(5)));
     fx.db.emit_many("order.paid", 10_000);
-    fx.receiver.wait_for(10_000);
-    fx.db.wait_until_drained();
+    fx.db.wait_within(PATIENCE * 4, "SELECT pending FROM webhooks.endpoint_stats", "0");
 
-    assert_eq!(fx.receiver.request_count(), 10_000);
-    let (peak, connections) = (fx.receiver.peak_in_flight(), fx.receiver.connection_count());
-    assert!((16..=32).contains(&peak), "{peak} in flight");
+    // However few were in flight so far, these take every connection that the endpoint may have.
+    fx.receiver.reply("/crm", Reply::hang());
+    fx.db.emit_many("order.paid", 32);
+    assert_eq!((fx.receiver.wait_for(10_032).len(), fx.receiver.peak_in_flight()), (10_032, 32));
+    let connections = fx.receiver.connection_count();
     assert!(connections <= 40, "{connections} connections");
 }
 
@@ -43,7 +45,8 @@ fn one_endpoints_backlog_does_not_keep_another_waiting() {
     let fx = Fixture::with_settings(&[("webhooks.max_concurrency", "8")]);
     fx.endpoint_with("bulk", "events => '{report.row}'");
     fx.endpoint_with("crm", "events => '{order.paid}'");
-    fx.receiver.reply("/bulk", Reply::ok().delay(Duration::from_millis(50)));
+    fx.receiver.reply("/bulk", Reply::ok().delay(Duration::from_millis(250)));
+    // At 32 a second, even a thousand of these outlast the harness's patience.
     fx.db.emit_many("report.row", 5000);
     fx.receiver.wait_for(50);
 

@@ -2,7 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
+use std::time::Instant;
 
+use webhooks_e2e::wait::PATIENCE;
 use webhooks_e2e::{Db, Fixture, Reply, wait_until};
 
 fn add_database(fx: &Fixture, name: &str) -> Db {
@@ -49,17 +51,18 @@ fn the_extension_can_be_updated_dropped_and_made_again_under_load() {
     thread::scope(|scope| {
         scope.spawn(|| {
             let writer = fx.cluster.connect();
-            let started = std::time::Instant::now();
-            while !done.load(Relaxed) && started.elapsed() < webhooks_e2e::wait::PATIENCE * 3 {
+            // The deadline frees this thread if the test fails.
+            let started = Instant::now();
+            while !done.load(Relaxed) && started.elapsed() < PATIENCE * 3 {
                 let _ = writer.try_rows("SELECT webhooks.emit('order.paid', '{}'); SELECT pg_sleep(0.002)");
             }
         });
         for round in 0..3 {
             fx.receiver.wait_for(fx.receiver.request_count() + 20);
             fx.db.execute("ALTER EXTENSION webhooks UPDATE");
-            wait_until("the drop wins a deadlock", || match fx.db.try_rows("DROP EXTENSION webhooks") {
-                Ok(_) => true,
-                Err(error) => error.assert_sqlstate("40P01").sqlstate.is_empty(),
+            wait_until("the drop wins a deadlock", || {
+                let outcome = fx.db.try_rows("DROP EXTENSION webhooks");
+                outcome.inspect_err(|error| assert_eq!(error.sqlstate, "40P01", "{error:?}")).is_ok()
             });
             assert_eq!(fx.db.count("pg_namespace WHERE nspname LIKE 'webhooks%'"), 0);
             fx.db.install();

@@ -4,7 +4,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::{Duration, Instant};
 
-use webhooks_e2e::{Fixture, Host, Receiver, network};
+use webhooks_e2e::{Fixture, Host, Receiver, assert_took, network};
 
 #[track_caller]
 fn assert_saved_with_a_warning(fx: &Fixture, host: &Host) {
@@ -85,15 +85,14 @@ fn a_lookup_that_stalls_is_given_two_seconds() {
     let fx = Fixture::new();
     let host = Host::unique();
     host.stall();
-    let two_seconds_or_so = Duration::from_secs(2)..Duration::from_secs(8);
 
     let saving = Instant::now();
     assert_saved_with_a_warning(&fx, &host);
-    assert!(two_seconds_or_so.contains(&saving.elapsed()), "{:?}", saving.elapsed());
+    assert_took(saving.elapsed(), Duration::from_secs(2));
 
     let sending = Instant::now();
     fx.emit_and_wait("state = 'pending' AND error ~* 'DNS|resolve'");
-    assert!(two_seconds_or_so.contains(&sending.elapsed()), "{:?}", sending.elapsed());
+    assert_took(sending.elapsed(), Duration::from_secs(2));
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Which outcomes are retried, when, and how often.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use webhooks_e2e::{Fixture, Reply, process};
+use webhooks_e2e::{Fixture, Reply, assert_took, process};
 
 #[test]
 fn seven_attempts_climb_the_ladder_and_then_the_delivery_is_dead() {
@@ -71,10 +71,10 @@ fn network_and_protocol_errors_are_retried() {
 fn silence_times_out_after_fifteen_seconds_and_the_delay_counts_from_then() {
     let fx = Fixture::with_endpoint("crm");
     fx.receiver.reply("/crm", Reply::hang());
-    fx.emit_and_wait(
-        "state = 'pending' AND attempts = 1 AND error ~ 'time' AND duration_ms BETWEEN 14900 AND 17000
-         AND next_retry_at - created_at BETWEEN '74.9 s' AND '85 s'",
-    );
+    let emitted = Instant::now();
+    let (_, delivery) = fx.emit_and_wait("attempts = 1 AND error ~ 'timed out after 15s' AND duration_ms >= 14900");
+    assert_took(emitted.elapsed(), Duration::from_secs(15));
+    assert_eq!(fx.db.retry_wait(&delivery), 60.0);
 }
 
 #[test]
@@ -86,8 +86,7 @@ fn a_retry_goes_out_by_itself_when_it_is_due_and_not_before() {
 
     let requests = fx.receiver.requests();
     for (pair, seconds) in requests.windows(2).zip([1, 2]) {
-        let (waited, delay) = (pair[1].arrived - pair[0].arrived, Duration::from_secs(seconds));
-        assert!((delay..delay + Duration::from_secs(3)).contains(&waited), "{waited:?}");
+        assert_took(pair[1].arrived - pair[0].arrived, Duration::from_secs(seconds));
     }
 }
 

@@ -1,10 +1,7 @@
 //! Shutdowns, crashes and failover need no manual step, and lose nothing.
 
 use webhooks_e2e::worker::{WORKER, Worker};
-use webhooks_e2e::{Cluster, Fixture, Reply, Scheme};
-
-/// Longer than any wait of the harness, so whatever waited for a request would fail.
-const PATIENT: &str = "timeout => '5 minutes'";
+use webhooks_e2e::{Cluster, Fixture, PATIENT, Reply, Scheme};
 
 /// Leaves one request hanging, and answers the next.
 fn with_hanging_request(fx: &Fixture) -> String {

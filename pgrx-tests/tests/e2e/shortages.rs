@@ -13,7 +13,8 @@ fn send_to_many_receivers(fx: &Fixture) {
         fx.db.create_endpoint(&format!("r{n}"), &receiver.url("/"), "");
     }
     fx.db.emit_many("order.paid", 5);
-    fx.db.wait_for("SELECT count(*) FROM webhooks.attempts", "66");
+    fx.db.wait_for("SELECT count(*) FROM webhooks.deliveries WHERE attempts = 0", "0");
+    assert_eq!(receivers.iter().map(Receiver::request_count).collect::<Vec<_>>(), [5; 12]);
     assert_eq!(fx.db.lines("SELECT error FROM webhooks.attempts WHERE NOT success"), [""; 0]);
 }
 

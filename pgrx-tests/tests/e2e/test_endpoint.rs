@@ -3,7 +3,7 @@
 use std::thread;
 
 use serde_json::json;
-use webhooks_e2e::{Fixture, Reply, Scheme, wait_until};
+use webhooks_e2e::{Fixture, PATIENT, Reply, Scheme, wait_until};
 
 const TEST: &str = "webhooks.test_endpoint('crm')";
 
@@ -83,8 +83,7 @@ fn a_test_ignores_a_hold_but_not_a_database_that_must_not_send() {
 #[test]
 fn a_cancel_or_a_statement_timeout_interrupts_a_test_that_hangs() {
     let fx = Fixture::new();
-    // Were a test deaf to interrupts, it would outlast the harness's patience.
-    fx.endpoint_with_profile("crm", "timeout => '1 minute'");
+    fx.endpoint_with_profile("crm", PATIENT);
     fx.receiver.reply("/crm", Reply::hang());
     let (session, test) = (fx.cluster.connect(), format!("SELECT success FROM {TEST}"));
     let pid = session.value("SELECT pg_backend_pid()");
