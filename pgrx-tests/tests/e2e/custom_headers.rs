@@ -81,13 +81,15 @@ fn a_value_is_in_no_view_dump_or_data_file_even_when_the_receiver_echoes_it() {
     );
 
     fx.db.execute("CHECKPOINT");
-    let stored = fx.db.count(&format!(
-        "pg_class WHERE relnamespace = 'webhooks_internal'::regnamespace AND relkind = 'r'
-           AND position('{TOKEN}'::bytea IN pg_read_binary_file(pg_relation_filepath(oid))) > 0"
-    ));
-    assert_eq!(stored, 0);
+    let is_stored = |text: &str| {
+        fx.db.is_true(&format!(
+            "SELECT bool_or(position('{text}'::bytea IN pg_read_binary_file(pg_relation_filepath(oid))) > 0)
+             FROM pg_class WHERE relnamespace = 'webhooks_internal'::regnamespace AND relkind = 'r'"
+        ))
+    };
+    assert!(is_stored("Authorization") && !is_stored(TOKEN));
     let seen = fx.db.read_all_views() + &fx.cluster.log() + &fx.cluster.dump(&[]);
-    assert!(!seen.contains(TOKEN) && !seen.contains("blue-team"), "{seen}");
+    assert!(seen.contains("X-Team") && !seen.contains(TOKEN) && !seen.contains("blue-team"), "{seen}");
 }
 
 #[test]

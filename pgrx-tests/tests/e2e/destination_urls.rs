@@ -106,6 +106,18 @@ fn an_internal_receiver_takes_both_the_mark_and_an_allowed_origin() {
 }
 
 #[test]
+fn an_allowed_origin_may_be_an_ip_address() {
+    let fx = Fixture::new();
+    let receiver = Receiver::plain_http();
+    let origin = format!("http://{}", receiver.address());
+    assert_refused(&fx, &[&origin], true);
+    fx.cluster.set("webhooks.allowed_origins", &origin);
+    fx.db.create_endpoint("crm", &origin, "");
+    fx.emit_and_wait("state = 'success'");
+    assert_eq!(receiver.request_count(), 1);
+}
+
+#[test]
 fn an_internal_url_still_may_not_hold_credentials_or_a_fragment() {
     let fx = Fixture::new();
     let with_user = fx.receiver.url("/in").replace("//", "//user@");

@@ -63,6 +63,16 @@ fn retries_and_replays_keep_the_first_url_and_the_same_bytes() {
 }
 
 #[test]
+fn a_waiting_delivery_outlives_the_subscription_that_made_it() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.db.call("hold('crm')");
+    let event = fx.db.emit("order.paid", "{}");
+    fx.db.call("update_endpoint('crm', events => '{user.*}')");
+    fx.db.call("release('crm')");
+    assert_eq!(fx.receiver.wait_for(1)[0].event_id(), event);
+}
+
+#[test]
 fn creating_subscribing_or_activating_never_backfills() {
     let fx = Fixture::new();
     fx.endpoint_with("activated", "active => false");

@@ -60,6 +60,17 @@ fn the_tenth_failure_in_a_row_pauses_a_mailland_endpoint_until_it_is_enabled() {
 }
 
 #[test]
+fn no_run_of_failures_pauses_an_endpoint_of_the_other_profiles() {
+    let fx = Fixture::new();
+    for profile in ["default", "maildroppa", "standard"] {
+        fx.endpoint_with(profile, &format!("profile => '{profile}'"));
+    }
+    fx.receiver.reply("", Reply::status(503).header("Retry-After", "3600"));
+    fx.db.emit_many("order.paid", 30);
+    fx.db.wait_for("SELECT DISTINCT state, consecutive_failures FROM webhooks.endpoints", "active|30");
+}
+
+#[test]
 fn gone_pauses_a_standard_endpoint_and_no_other() {
     let fx = Fixture::with_endpoint("plain");
     fx.endpoint_with("crm", "profile => 'standard'");

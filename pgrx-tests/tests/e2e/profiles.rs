@@ -29,6 +29,8 @@ fn the_built_in_profiles_hold_the_published_values() {
         row("timeout, envelope, keep_success, keep_failed, keep_test"),
         ["00:00:15 t 30 days 90 days 30 days"; 4]
     );
+    let plain = "This is a test webhook.";
+    assert_eq!(row("test_message"), [plain, "This is a test webhook from Maildroppa.", plain, plain]);
     let ladder = "1 5 30 120 720 1440";
     assert_eq!(
         row(

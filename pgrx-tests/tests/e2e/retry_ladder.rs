@@ -22,10 +22,10 @@ fn seven_attempts_climb_the_ladder_and_then_the_delivery_is_dead() {
     assert_eq!(fx.db.retry_now(&delivery), 0);
     assert_eq!(fx.receiver.request_count(), 7);
     let logged = fx.db.lines(
-        "SELECT attempt, success, http_status, response_excerpt
+        "SELECT attempt, success, http_status, error ~ '503', response_excerpt
          FROM webhooks.attempts ORDER BY attempted_at",
     );
-    let expected: Vec<_> = (1..=7).map(|attempt| format!("{attempt}|f|503|down")).collect();
+    let expected: Vec<_> = (1..=7).map(|attempt| format!("{attempt}|f|503|t|down")).collect();
     assert_eq!(logged, expected);
 }
 
