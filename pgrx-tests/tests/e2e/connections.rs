@@ -54,14 +54,3 @@ fn one_endpoints_backlog_does_not_keep_another_waiting() {
     let overtaken = 5000 - fx.receiver.requests_to("/bulk").len();
     assert!(overtaken > 4000, "{overtaken}");
 }
-
-#[test]
-fn proxy_variables_in_the_servers_environment_are_ignored() {
-    let proxy = Receiver::plain_http();
-    let variables = ["https_proxy", "HTTPS_PROXY", "ALL_PROXY"];
-    let builder = (variables.iter()).fold(Cluster::builder(), |builder, name| builder.env(name, &proxy.url("")));
-    let fx = Fixture::on(builder.trusting_receivers().start());
-    fx.endpoint("crm");
-    fx.emit_and_wait("state = 'success'");
-    assert_eq!(proxy.connection_count(), 0);
-}

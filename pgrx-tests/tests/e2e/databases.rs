@@ -122,3 +122,16 @@ fn what_a_databases_owner_sets_does_not_reach_the_worker() {
     db.call("release_all()");
     db.wait_for_delivery(&event, "state = 'success'");
 }
+
+#[test]
+fn the_launcher_and_the_worker_show_in_pg_stat_activity() {
+    let fx = Fixture::new();
+    fx.endpoint("crm");
+    fx.receiver.reply("/crm", Reply::hang());
+    fx.db.emit("order.paid", "{}");
+    fx.receiver.wait_for(1);
+
+    let ours = "pg_stat_activity WHERE backend_type LIKE 'webhooks%'";
+    assert_eq!(fx.db.count(&format!("{ours} AND datname IS NULL")), 1);
+    assert_eq!(fx.db.count(&format!("{ours} AND datname = 'postgres'")), 1);
+}

@@ -130,9 +130,27 @@ fn deleting_removes_the_secrets_keeps_the_deliveries_and_bequeaths_nothing() {
 }
 
 #[test]
-fn no_view_lets_even_a_superuser_write_past_the_functions() {
+fn stopping_an_endpoint_strands_neither_an_uncommitted_event_nor_one_in_flight() {
     let fx = Fixture::new();
-    for view in fx.db.views() {
-        fx.db.error(&format!("DELETE FROM {view}")).assert_sqlstate("55000");
+    let writer = fx.cluster.connect();
+    for (id, stop) in [
+        ("disabled", "SELECT webhooks.disable_endpoint('disabled')"),
+        ("deleted", "SELECT webhooks.delete_endpoint('deleted')"),
+        ("revived", "SELECT webhooks.disable_endpoint('revived'); SELECT webhooks.enable_endpoint('revived')"),
+    ] {
+        let path = format!("/{id}");
+        fx.endpoint(id);
+        let gate = fx.receiver.hold_replies(&path, Reply::status(503));
+        let in_flight = fx.db.emit("order.paid", "{}");
+        fx.receiver.wait_for_path(&path, 1);
+        writer.execute("BEGIN");
+        let uncommitted = writer.emit("order.paid", "{}");
+        fx.db.execute(stop);
+        writer.execute("COMMIT");
+        gate.open();
+
+        fx.db.wait_for_delivery(&in_flight, "state = 'failed' AND attempts = 1");
+        fx.db.wait_for_delivery(&uncommitted, "state = 'failed' AND attempts = 0 AND error LIKE 'stopped:%'");
+        assert_eq!(fx.receiver.requests_to(&path).len(), 1);
     }
 }

@@ -208,3 +208,11 @@ fn a_callers_search_path_temporary_objects_and_casts_never_run_with_our_rights()
         tenant.execute(&format!("SELECT webhooks.{call}"));
     }
 }
+
+#[test]
+fn no_view_lets_even_a_superuser_write_past_the_functions() {
+    let fx = Fixture::new();
+    for view in fx.db.views() {
+        fx.db.error(&format!("DELETE FROM {view}")).assert_sqlstate("55000");
+    }
+}

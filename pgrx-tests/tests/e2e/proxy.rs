@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use webhooks_e2e::process::free_port;
-use webhooks_e2e::{Certificate, Daemon, Fixture, Host, Receiver, Scheme, sandbox};
+use webhooks_e2e::{Certificate, Cluster, Daemon, Fixture, Host, Receiver, Scheme, sandbox};
 
 struct Tinyproxy {
     address: String,
@@ -78,11 +78,12 @@ fn a_proxy_that_refuses_or_is_down_is_named_and_never_bypassed() {
 }
 
 #[test]
-fn proxy_variables_in_the_environment_are_ignored() {
-    let nowhere = format!("http://127.0.0.1:{}", free_port());
+fn proxy_variables_in_the_servers_environment_are_ignored() {
+    let proxy = Receiver::plain_http();
     let variables = ["https_proxy", "HTTPS_PROXY", "ALL_PROXY"];
-    let builder = webhooks_e2e::Cluster::builder().trusting_receivers();
-    let fx = Fixture::on(variables.iter().fold(builder, |builder, name| builder.env(name, &nowhere)).start());
+    let builder = (variables.iter()).fold(Cluster::builder(), |builder, name| builder.env(name, &proxy.url("")));
+    let fx = Fixture::on(builder.trusting_receivers().start());
     fx.endpoint("crm");
     fx.emit_and_wait("state = 'success'");
+    assert_eq!(proxy.connection_count(), 0);
 }

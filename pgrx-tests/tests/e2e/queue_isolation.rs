@@ -82,49 +82,6 @@ fn an_old_snapshot_and_an_open_writer_hold_nothing_up() {
 }
 
 #[test]
-fn stopping_an_endpoint_strands_neither_an_uncommitted_event_nor_one_in_flight() {
-    let fx = Fixture::new();
-    let writer = fx.cluster.connect();
-    for (id, stop) in [
-        ("disabled", "SELECT webhooks.disable_endpoint('disabled')"),
-        ("deleted", "SELECT webhooks.delete_endpoint('deleted')"),
-        ("revived", "SELECT webhooks.disable_endpoint('revived'); SELECT webhooks.enable_endpoint('revived')"),
-    ] {
-        let path = format!("/{id}");
-        fx.endpoint(id);
-        let gate = fx.receiver.hold_replies(&path, Reply::status(503));
-        let in_flight = fx.db.emit("order.paid", "{}");
-        fx.receiver.wait_for_path(&path, 1);
-        writer.execute("BEGIN");
-        let uncommitted = writer.emit("order.paid", "{}");
-        fx.db.execute(stop);
-        writer.execute("COMMIT");
-        gate.open();
-
-        fx.db.wait_for_delivery(&in_flight, "state = 'failed' AND attempts = 1");
-        fx.db.wait_for_delivery(&uncommitted, "state = 'failed' AND attempts = 0 AND error LIKE 'stopped:%'");
-        assert_eq!(fx.receiver.requests_to(&path).len(), 1);
-    }
-}
-
-#[test]
-fn a_restart_keeps_the_retry_schedule_and_the_attempt_count() {
-    let fx = Fixture::new();
-    fx.endpoint_with_profile("crm", "retry_delays => '{0,1 hour,2 hours}'");
-    fx.receiver.reply("/crm", Reply::status(503));
-    let (_, delivery) = fx.emit_and_wait("attempts = 2");
-    let schedule = format!("SELECT attempts, next_retry_at FROM webhooks.deliveries WHERE id = '{delivery}'");
-    let before = fx.db.value(&schedule);
-
-    fx.cluster.restart();
-    fx.cluster.crash_and_recover();
-    fx.emit_and_wait("attempts = 2");
-    assert_eq!(fx.db.value(&schedule), before);
-    fx.db.retry_now(&delivery);
-    fx.db.wait_for_delivery(&delivery, "attempts = 3 AND next_retry_at > now() + '119 minutes'");
-}
-
-#[test]
 fn autovacuum_hears_of_the_rows_that_only_the_worker_writes() {
     let fx = Fixture::with_settings(&[("autovacuum_naptime", "1")]);
     fx.endpoint("crm");

@@ -1,7 +1,7 @@
 //! The README's five statements, word for word.
 
 use webhooks_e2e::manual::{Page, statements};
-use webhooks_e2e::{Cluster, Db, Fixture, Host, Receiver, Reply, Scheme, certificates};
+use webhooks_e2e::{Cluster, Db, Host, Receiver, Scheme, certificates};
 
 fn run_the_five_statements(db: &Db, receiver: &Receiver) {
     let block = Page::read("README.md").sql().take_containing("CREATE EXTENSION");
@@ -32,17 +32,4 @@ fn five_statements_deliver_from_any_database_with_only_the_preload_set() {
     run_the_five_statements(&cluster.connect(), &receiver);
     run_the_five_statements(&cluster.create_database("shop"), &receiver);
     assert_eq!(receiver.request_count(), 2);
-}
-
-#[test]
-fn the_launcher_and_the_worker_show_in_pg_stat_activity() {
-    let fx = Fixture::new();
-    fx.endpoint("crm");
-    fx.receiver.reply("/crm", Reply::hang());
-    fx.db.emit("order.paid", "{}");
-    fx.receiver.wait_for(1);
-
-    let ours = "pg_stat_activity WHERE backend_type LIKE 'webhooks%'";
-    assert_eq!(fx.db.count(&format!("{ours} AND datname IS NULL")), 1);
-    assert_eq!(fx.db.count(&format!("{ours} AND datname = 'postgres'")), 1);
 }

@@ -105,3 +105,20 @@ fn an_attempt_records_its_time_duration_and_at_most_1024_bytes_of_the_answer() {
     );
     assert_eq!(attempt, format!("{delivery}|{event}|default|crm|1|f|400|t|t|t"));
 }
+
+#[test]
+fn a_restart_keeps_the_retry_schedule_and_the_attempt_count() {
+    let fx = Fixture::new();
+    fx.endpoint_with_profile("crm", "retry_delays => '{0,1 hour,2 hours}'");
+    fx.receiver.reply("/crm", Reply::status(503));
+    let (_, delivery) = fx.emit_and_wait("attempts = 2");
+    let schedule = format!("SELECT attempts, next_retry_at FROM webhooks.deliveries WHERE id = '{delivery}'");
+    let before = fx.db.value(&schedule);
+
+    fx.cluster.restart();
+    fx.cluster.crash_and_recover();
+    fx.emit_and_wait("attempts = 2");
+    assert_eq!(fx.db.value(&schedule), before);
+    fx.db.retry_now(&delivery);
+    fx.db.wait_for_delivery(&delivery, "attempts = 3 AND next_retry_at > now() + '119 minutes'");
+}

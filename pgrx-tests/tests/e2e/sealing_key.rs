@@ -3,6 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use webhooks_e2e::manual::Page;
 use webhooks_e2e::{Db, Fixture, Reply, Scheme};
 
@@ -150,7 +152,8 @@ fn no_secret_is_in_any_view_table_dump_or_log() {
     let reader = fx.cluster.create_user("reader", "IN ROLE pg_read_all_data, pg_monitor, webhooks_admin");
     let relations = "SELECT oid::regclass FROM pg_class
                      WHERE relnamespace::regnamespace::text LIKE 'webhooks%' AND relkind IN ('r', 'v')";
-    let mut seen = fx.cluster.log() + &fx.cluster.dump(&["-U", "reader"]);
+    let mut seen = fx.cluster.log() + &fx.db.read_all_views() + &fx.cluster.dump(&[]);
+    seen += &fx.cluster.dump(&["-U", "reader"]);
     for relation in fx.db.lines(relations).iter().map(String::as_str).chain(["pg_stats"]) {
         match reader.try_rows(&format!("TABLE {relation}")) {
             Ok(rows) => seen += &rows.concat().concat(),
@@ -158,7 +161,9 @@ fn no_secret_is_in_any_view_table_dump_or_log() {
         }
     }
     assert!(seen.contains("X-Token"));
-    for secret in [token, imported, &rotated, &fx.secret, &key] {
+    let encoded = [imported, &rotated, &fx.secret].map(|secret| secret.trim_start_matches("whsec_"));
+    let decoded = encoded.map(|secret| hex::encode(BASE64.decode(secret).unwrap()));
+    for secret in [token, &key].into_iter().chain(encoded).chain(decoded.iter().map(String::as_str)) {
         assert!(!seen.contains(secret) && !seen.contains(&hex::encode(secret)), "{secret}");
     }
 }

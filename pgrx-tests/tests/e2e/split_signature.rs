@@ -132,21 +132,3 @@ fn without_a_secret_a_delivery_fails_unsent_and_can_be_replayed_later() {
     fx.db.call(&format!("replay('{delivery}', account => 'acme')"));
     assert!(Scheme::DEFAULT.verifies(&fx.receiver.wait_for(1)[0], &secret));
 }
-
-#[test]
-fn a_secret_shows_in_no_view_dump_or_log() {
-    let fx = Fixture::with_endpoint("crm");
-    fx.emit_and_wait("state = 'success'");
-    let random = fx.secret.trim_start_matches("whsec_");
-    let second_secret = format!("SELECT webhooks.generate_secret(secret => '{}')", fx.secret);
-    let error = fx.db.error(&second_secret);
-
-    let mut seen = fx.cluster.dump(&[]) + &format!("{error:?}") + &fx.cluster.log();
-    for view in fx.db.lines("SELECT viewname FROM pg_views WHERE schemaname = 'webhooks'") {
-        seen += &fx.db.lines(&format!("TABLE webhooks.{view}")).concat();
-    }
-    let raw = hex::encode(BASE64.decode(random).unwrap());
-    for spelling in [random, &hex::encode(random), &raw] {
-        assert!(!seen.contains(spelling), "{spelling} is in {seen}");
-    }
-}
