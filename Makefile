@@ -1,4 +1,5 @@
-# PG=15|16|17|18 picks a server, and fetches it if it is missing. PG_CONFIG names one exactly.
+# PG=15|16|17|18 picks a server, and fetches it with apt or micromamba if it is missing.
+# PG_CONFIG names one exactly.
 # FILTER=name narrows `test` to matching end-to-end tests. ARGS go to the benchmark.
 export PG PG_CONFIG DESTDIR FILTER
 

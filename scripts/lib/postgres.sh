@@ -21,8 +21,10 @@ find_postgres() {
         echo "$(pg_config --bindir)/pg_config"
     elif have pg_config && [[ -x $(pg_config --bindir 2>/dev/null)/postgres ]]; then
         install_debian_postgres "$(postgres_major pg_config)"
-    else
+    elif have apt-cache; then
         install_debian_postgres "$(debian_major)"
+    else
+        fail "no Postgres with headers was found; set PG_CONFIG to a pg_config, or PG to a major to fetch"
     fi
 }
 
@@ -31,7 +33,7 @@ find_postgres_major() {
     [[ $1 == 1[5-8] ]] || fail "PG=$1 is not supported; choose 15, 16, 17 or 18"
     if has_server_and_headers "$debian"; then
         echo "$debian"
-    elif [[ ! -e $fetched/.complete && $1 == "$(debian_major)" ]]; then
+    elif [[ ! -e $fetched/.complete ]] && should_come_from_apt "$1"; then
         install_debian_postgres "$1"
     else
         need_conda "$fetched" "postgresql=$1"
@@ -40,6 +42,14 @@ find_postgres_major() {
         [[ -e $shim ]] || echo '#include <locale.h>' >"$shim"
         echo "$fetched/bin/pg_config"
     fi
+}
+
+# Debian has one major. A machine with the PostgreSQL project's repository has them all, but
+# micromamba is preferred for those because it changes nothing outside target/.
+should_come_from_apt() {
+    have apt-cache || return
+    [[ $1 == "$(debian_major)" ]] ||
+        { ! have micromamba && [[ $(apt-cache show "postgresql-server-dev-$1" 2>/dev/null) == Package:* ]]; }
 }
 
 debian_major() {

@@ -60,6 +60,7 @@ stage_server() {
 # Usage: clone_conda_server PREFIX COPY dev|release. Prints the copy's bin directory.
 clone_conda_server() {
     # conda writes the prefix into the binaries, and only conda can move them.
+    need_micromamba "a private copy of the Postgres"
     conda_create --prefix "$2" --always-copy --clone "$1"
     install_extension "$2/bin/pg_config" "$3" ""
     echo "$2/bin"

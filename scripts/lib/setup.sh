@@ -79,6 +79,13 @@ need_rust_component() {
     rustup component add "$1"
 }
 
+# Usage: need_micromamba WHAT. No package manager that these scripts use can install it.
+need_micromamba() {
+    have micromamba || fail "micromamba is not on the PATH, and it is needed for $1 from conda-forge.
+Install it (https://mamba.readthedocs.io), and run this again.
+To use a Postgres that you already have instead, set PG_CONFIG to its pg_config."
+}
+
 conda_create() {
     micromamba create --quiet --yes --override-channels -c conda-forge "$@" >&2
 }
@@ -86,7 +93,7 @@ conda_create() {
 # Usage: need_conda DIRECTORY PACKAGE
 need_conda() {
     [[ -e $1/.complete ]] && return
-    have micromamba || fail "$2 comes from conda-forge; install micromamba to fetch it"
+    need_micromamba "$2"
     say "Fetching $2 from conda-forge into target/tools"
     rm -rf "$1"
     conda_create --prefix "$1" "$2"
