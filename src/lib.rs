@@ -10,7 +10,6 @@ mod api;
 mod board;
 mod capture;
 mod delivery;
-mod fibers;
 mod id;
 mod invalid;
 mod key;

@@ -1,4 +1,4 @@
-//! Safe wrappers around Postgres. All of our `unsafe` is here, but for one line in `fibers`.
+//! Safe wrappers around Postgres. All of our `unsafe` is here.
 //!
 //! Every wrapper must be called on the process's main thread, which pgrx checks. A Postgres
 //! error unwinds through Rust frames as a panic, and becomes an error again in `error::boundary`.

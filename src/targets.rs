@@ -11,9 +11,9 @@ use crate::delivery::transport::{Client, trust};
 use crate::postgres::datum::{Bytes, Time};
 use crate::postgres::spi::Row;
 use crate::{key, settings};
+use http::{HeaderName, HeaderValue};
 use std::collections::HashMap;
 use std::sync::Arc;
-use ureq::http::{HeaderName, HeaderValue};
 
 pub enum Readiness {
     Ready(Arc<Target>),

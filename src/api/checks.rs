@@ -1,7 +1,7 @@
 //! Input checks for the SQL functions, and the errors that those raise.
 
 use crate::delivery::destination::Destination;
-use crate::delivery::transport::{Failure, dns};
+use crate::delivery::transport::{Failure, block_on, dns};
 use crate::delivery::{headers, signature};
 use crate::postgres::datum::{Jsonb, Text};
 use crate::postgres::error::{Error, Level, Result, code};
@@ -30,7 +30,7 @@ sql_functions! {
         let origins = settings::allowed_origins();
         let destination = Destination::parse(&url, internal.then_some(&origins)).map_err(|invalid| Error::invalid("url", invalid))?;
         let origin = destination.origin.clone();
-        match process::interruptibly(move || dns::resolve_and_vet(&origin, Instant::now() + dns::PATIENCE))? {
+        match process::interruptibly(move || block_on(dns::resolve_and_vet(&origin, Instant::now() + dns::PATIENCE)))? {
             Ok(_) => {}
             Err(Failure::PrivateAddress) => return Err(Error::invalid("url", destination.private_address_error())),
             Err(_) => Error::new(code::WARNING, format!("could not resolve the host \"{}\"", destination.origin.host))

@@ -5,10 +5,10 @@ use super::excerpt::Masks;
 use super::profile::{Profile, parse_retry_after};
 use super::signature::{Message, Signer};
 use super::transport::{Client, Failure, Request, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 
 /// Where and how to send: one revision of an endpoint, with its present secret.
 pub struct Target {
@@ -45,6 +45,14 @@ pub enum Reply {
     Broken,
 }
 
+/// Why an attempt has no response that counts.
+enum Setback {
+    Failed(Failure),
+    BadRedirect(u16, String),
+    /// A request was made, and the name that it was sent on to does not resolve.
+    LostRedirect(String),
+}
+
 impl Attempt {
     pub fn status(&self) -> Option<u16> {
         match self.reply {
@@ -58,31 +66,40 @@ impl Attempt {
     }
 }
 
-type Ending = (Reply, Option<String>, Option<String>);
-
 impl Target {
-    pub fn send(&self, message: &Message) -> Outcome {
+    pub async fn send(&self, message: &Message<'_>) -> Outcome {
         let (started, clock) = (SystemTime::now(), Instant::now());
-        match self.exchange(message, started, clock + self.profile.timeout) {
-            Ok((reply, error, excerpt)) => {
-                // An error can quote the response, so it is cleaned like one.
-                let error = error.and_then(|error| match reply {
-                    Reply::Status { .. } => Some(error),
-                    _ => self.masks.excerpt(error.as_bytes()),
-                });
-                Outcome::Attempted(Attempt { started, duration: clock.elapsed(), reply, error, excerpt })
+        let (reply, error, excerpt) = match self.exchange(message, started, clock + self.profile.timeout).await {
+            Ok(response) => (reply(&response), status_error(response.status), self.excerpt(&response)),
+            Err(Setback::BadRedirect(code, why)) => {
+                (Reply::BadRedirect { code }, Some(format!("redirect refused: {}", self.cleaned(&why))), None)
             }
-            Err(outcome) => outcome,
-        }
+            Err(Setback::Failed(Failure::OutOfResources)) => return Outcome::Deferred,
+            Err(Setback::Failed(Failure::PrivateAddress)) => {
+                return Outcome::Refused(refusal(&self.destination.private_address_error().detail));
+            }
+            Err(Setback::Failed(Failure::Unresolved(why))) => (Reply::Unresolved, Some(format!("DNS: {why}")), None),
+            Err(Setback::LostRedirect(why)) => (Reply::Broken, Some(format!("DNS: {}", self.cleaned(&why))), None),
+            Err(Setback::Failed(Failure::TimedOut(phase))) => {
+                (Reply::TimedOut, Some(format!("{phase}: timed out after {:?}", self.profile.timeout)), None)
+            }
+            Err(Setback::Failed(Failure::Broken(phase, why))) => {
+                (Reply::Broken, Some(format!("{phase}: {}", self.cleaned(&why))), None)
+            }
+        };
+        Outcome::Attempted(Attempt { started, duration: clock.elapsed(), reply, error, excerpt })
     }
 
-    fn exchange(&self, message: &Message, started: SystemTime, deadline: Instant) -> Result<Ending, Outcome> {
+    /// Follows redirects to the response that counts.
+    async fn exchange(
+        &self,
+        message: &Message<'_>,
+        started: SystemTime,
+        deadline: Instant,
+    ) -> Result<Response, Setback> {
         let unix_seconds = started.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
         let mut destination = Cow::Borrowed(&self.destination);
-        let mut redirected_by = None;
-        let mut hops = 0;
-        let bad_redirect =
-            |code, why| Ok((Reply::BadRedirect { code }, Some(format!("redirect refused: {why}")), None));
+        let (mut hops, mut redirected_by) = (0, None);
         loop {
             let at_home = hops == 0 || destination.url.origin() == self.destination.url.origin();
             let request = Request {
@@ -92,25 +109,23 @@ impl Target {
                 deadline,
                 body_bytes_wanted: self.masks.bytes_needed(),
             };
-            let response = match (self.client.post(&request), redirected_by) {
-                (Ok(response), _) => response,
-                (Err(Failure::PrivateAddress), Some(code)) => {
-                    return bad_redirect(code, destination.private_address_error().detail);
+            let response = self.client.post(&request).await.map_err(|failure| match (failure, redirected_by) {
+                (Failure::PrivateAddress, Some(code)) => {
+                    Setback::BadRedirect(code, destination.private_address_error().detail)
                 }
-                (Err(failure), _) => return self.failed(failure),
-            };
+                (Failure::Unresolved(why), Some(_)) => Setback::LostRedirect(why),
+                (failure, _) => Setback::Failed(failure),
+            })?;
             let code = response.status.as_u16();
             if self.profile.max_redirects == 0 || !matches!(code, 301 | 302 | 307 | 308) {
-                return Ok(self.answered(&response));
+                return Ok(response);
             }
-            if hops == self.profile.max_redirects {
-                return bad_redirect(code, format!("The limit is {hops} redirects."));
-            }
-            let location = response.header(header::LOCATION).ok_or_else(|| "It has no Location header.".to_owned());
-            match location.and_then(|location| destination.redirect(location)) {
-                Ok(next) => destination = Cow::Owned(next),
-                Err(why) => return bad_redirect(code, why),
-            }
+            let next = match response.header(header::LOCATION) {
+                _ if hops == self.profile.max_redirects => Err(format!("The limit is {hops} redirects.")),
+                Some(location) => destination.redirect(location),
+                None => Err("It has no Location header.".to_owned()),
+            };
+            destination = Cow::Owned(next.map_err(|why| Setback::BadRedirect(code, why))?);
             (hops, redirected_by) = (hops + 1, Some(code));
         }
     }
@@ -120,38 +135,26 @@ impl Target {
         if with_custom {
             headers.extend(self.custom_headers.iter().cloned());
         }
+        // Some firewalls refuse a request that has none.
+        headers.entry(header::ACCEPT).or_insert(const { HeaderValue::from_static("*/*") });
         headers.insert(header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
         headers.insert(header::USER_AGENT, self.profile.user_agent.clone());
         self.profile.signature.sign(&self.signer, message, unix_seconds, &mut headers);
         headers
     }
 
-    fn answered(&self, response: &Response) -> Ending {
-        let retry_after =
-            response.header(header::RETRY_AFTER).and_then(|value| parse_retry_after(value, SystemTime::now()));
-        let error = (!response.status.is_success()).then(|| status_error(response.status));
-        let excerpt = match response.header(header::CONTENT_ENCODING) {
+    fn excerpt(&self, response: &Response) -> Option<String> {
+        match response.header(header::CONTENT_ENCODING) {
             Some(coding) if !coding.eq_ignore_ascii_case("identity") && !response.body.is_empty() => {
                 self.masks.excerpt(format!("(a body compressed with {coding})").as_bytes())
             }
             _ => self.masks.excerpt(&response.body),
-        };
-        (Reply::Status { code: response.status.as_u16(), retry_after }, error, excerpt)
+        }
     }
 
-    fn failed(&self, failure: Failure) -> Result<Ending, Outcome> {
-        let (reply, error) = match failure {
-            Failure::OutOfResources => return Err(Outcome::Deferred),
-            Failure::PrivateAddress => {
-                return Err(Outcome::Refused(refusal(&self.destination.private_address_error().detail)));
-            }
-            Failure::Unresolved(why) => (Reply::Unresolved, format!("DNS: {why}")),
-            Failure::TimedOut(phase) => {
-                (Reply::TimedOut, format!("{phase}: timed out after {:?}", self.profile.timeout))
-            }
-            Failure::Broken(phase, why) => (Reply::Broken, format!("{phase}: {why}")),
-        };
-        Ok((reply, Some(error), None))
+    /// For text that can quote the response.
+    fn cleaned(&self, text: &str) -> String {
+        self.masks.excerpt(text.as_bytes()).unwrap_or_default()
     }
 }
 
@@ -159,7 +162,13 @@ pub fn refusal(detail: &str) -> String {
     format!("not sent: {detail}")
 }
 
-fn status_error(status: StatusCode) -> String {
+fn reply(response: &Response) -> Reply {
+    let retry_after =
+        response.header(header::RETRY_AFTER).and_then(|value| parse_retry_after(value, SystemTime::now()));
+    Reply::Status { code: response.status.as_u16(), retry_after }
+}
+
+fn status_error(status: StatusCode) -> Option<String> {
     let reason = status.canonical_reason().unwrap_or_default();
-    format!("response: HTTP {} {reason}", status.as_u16()).trim_end().to_owned()
+    (!status.is_success()).then(|| format!("response: HTTP {} {reason}", status.as_u16()).trim_end().to_owned())
 }

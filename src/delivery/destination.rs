@@ -2,7 +2,7 @@
 
 use super::origins::{self, AllowedOrigins};
 use crate::invalid::{Invalid, quoted};
-use ureq::http::Uri;
+use http::Uri;
 use url::{Host, Url};
 
 const MAX_LENGTH: usize = 2048;

@@ -1,9 +1,9 @@
 //! The rules for an endpoint's custom headers.
 
 use crate::invalid::{Invalid, quoted};
+use http::HeaderName;
 use serde::Serialize;
 use serde_json::Value;
-use ureq::http::HeaderName;
 
 const MAX_HEADERS: usize = 20;
 const MAX_NAME: usize = 128;
@@ -91,8 +91,8 @@ fn parse_value(value: &Value) -> Result<Option<String>, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use http::HeaderValue;
     use proptest::prelude::*;
-    use ureq::http::HeaderValue;
 
     proptest! {
         #![proptest_config(crate::seeded())]

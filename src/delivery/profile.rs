@@ -2,9 +2,9 @@
 
 use super::attempt::{Attempt, Reply};
 use super::signature::{Scheme, SignatureHeaders};
+use http::HeaderValue;
 use serde::Deserialize;
 use std::time::{Duration, SystemTime};
-use ureq::http::HeaderValue;
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -58,7 +58,7 @@ impl Profile {
 impl RetryPolicy {
     pub fn judge(&self, attempt: &Attempt, earlier_attempts: usize) -> Verdict {
         let asked = match attempt.reply {
-            Reply::Status { code: 200..300, .. } => return Verdict::Success,
+            _ if attempt.succeeded() => return Verdict::Success,
             Reply::Status { code, retry_after } if self.retry_statuses.contains(&code) => retry_after,
             Reply::Status { .. } | Reply::BadRedirect { .. } => return Verdict::Failed,
             Reply::TimedOut | Reply::Unresolved | Reply::Broken => None,

@@ -16,7 +16,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use std::time::Instant;
 
 /// Endpoints wait in three lines, which take turns. The ordinary line may not use the last tenth
-/// of the capacity, which is how endpoints that hang never shut out one that answers.
+/// of the capacity, nor the untried the last twentieth, so endpoints that hang do not shut out one that answers.
 #[derive(Clone, Copy, PartialEq)]
 enum Line {
     /// The first few requests of an endpoint whose last one did not time out.
@@ -162,7 +162,8 @@ impl<J> Scheduler<J> {
         let limit = |line| match (self.winding_down, line) {
             (Some((_, 0)), _) | (Some(_), Line::Ordinary) => 0,
             (None, Line::Ordinary) => self.capacity - self.capacity / 10,
-            _ => self.capacity,
+            (_, Line::Untried) => self.capacity - self.capacity / 20,
+            (_, Line::Answering) => self.capacity,
         };
         let mut turns = LINES.into_iter().cycle().skip(self.last_served as usize + 1).take(LINES.len());
         turns.find(|line| self.in_flight < limit(*line) && !self.lines[*line as usize].is_empty())

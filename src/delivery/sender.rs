@@ -1,26 +1,29 @@
-//! The thread that runs what the scheduler starts, each request on a fiber.
+//! The thread that runs what the scheduler starts, each request as a task.
 //!
 //! It takes the next jobs itself, so the database thread is involved only once a batch.
 
 use super::attempt::{Outcome, Reply, refusal};
 use super::scheduler::{Feedback, Scheduler, Started, Ticket};
-use crate::fibers::{Reactor, Runtime};
+use super::transport::{self, handshake};
 use crate::id::EndpointKey;
+use futures_util::FutureExt;
 use parking_lot::Mutex;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::sleep_until;
 
 const PAUSE_AFTER_SHORTAGE: Duration = Duration::from_millis(100);
-const SHRINK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub trait Job: Send + 'static {
     /// What is left of a job when it is done, without its payload.
     type Receipt: Send;
 
-    fn run(&self) -> Outcome;
+    fn run(&self) -> impl Future<Output = Outcome> + Send;
     fn into_receipt(self) -> Self::Receipt;
     /// Whether other deliveries wait until this one is recorded.
     fn is_awaited(&self) -> bool;
@@ -28,7 +31,6 @@ pub trait Job: Send + 'static {
 
 pub struct Sender<J: Job> {
     shared: Arc<Shared<J>>,
-    waker: mio::Waker,
     thread: JoinHandle<()>,
 }
 
@@ -37,6 +39,7 @@ struct Shared<J: Job> {
     /// Counts committed changes to endpoints. Nothing starts until the owner has seen them all.
     changes: &'static AtomicU64,
     wake_owner: Box<dyn Fn() + Send + Sync>,
+    wake_sender: Notify,
 }
 
 struct State<J: Job> {
@@ -64,11 +67,15 @@ impl<J: Job> Sender<J> {
             finished: Vec::new(),
             is_awaited: false,
         };
-        let shared = Arc::new(Shared { state: Mutex::new(state), changes, wake_owner: Box::new(wake_owner) });
-        let reactor = Reactor::new()?;
-        let (waker, theirs) = (reactor.waker()?, shared.clone());
-        let thread = Builder::new().name("webhooks sender".into()).spawn(move || theirs.send(Runtime::new(reactor)))?;
-        Ok(Self { shared, waker, thread })
+        let shared = Arc::new(Shared {
+            state: Mutex::new(state),
+            changes,
+            wake_owner: Box::new(wake_owner),
+            wake_sender: Notify::new(),
+        });
+        let (runtime, theirs) = (transport::runtime()?, shared.clone());
+        let thread = Builder::new().name("webhooks sender".into()).spawn(move || runtime.block_on(theirs.send()))?;
+        Ok(Self { shared, thread })
     }
 
     /// Only a bug ends the thread, and then nothing more is sent.
@@ -83,7 +90,7 @@ impl<J: Job> Sender<J> {
         let has_work = state.scheduler.next_opening().is_some();
         drop(state);
         if has_work {
-            self.wake();
+            self.shared.wake_sender.notify_one();
         }
         result
     }
@@ -91,7 +98,7 @@ impl<J: Job> Sender<J> {
     /// The owner has withdrawn every job that the first `changes` changes made stale.
     pub fn acknowledge(&self, changes: u64) {
         if std::mem::replace(&mut self.shared.state.lock().changes_seen, changes) != changes {
-            self.wake();
+            self.shared.wake_sender.notify_one();
         }
     }
 
@@ -115,36 +122,32 @@ impl<J: Job> Sender<J> {
         state.is_awaited = false;
         std::mem::take(&mut state.finished)
     }
-
-    fn wake(&self) {
-        self.waker.wake().expect("an eventfd of our own can be written");
-    }
 }
 
 impl<J: Job> Shared<J> {
-    fn send(&self, mut runtime: Runtime<Done<J>>) {
-        let mut next_shrink = Instant::now();
+    async fn send(&self) {
+        let (mut running, mut done) = (JoinSet::new(), Vec::new());
         loop {
-            let (started, alarm) = self.exchange(runtime.heavy_backlog(), &mut runtime.finished);
-            for Started { job, ticket } in started {
-                match runtime.stack() {
-                    Ok(stack) => runtime.spawn(stack, move || Done::new(ticket, run(&job), job)),
-                    Err(_) => runtime.finished.push(Done::new(ticket, Outcome::Deferred, job)),
-                }
+            let (started, alarm) = self.exchange(&mut done);
+            for started in started {
+                running.spawn(run(started));
             }
-            let now = Instant::now();
-            if now >= next_shrink {
-                runtime.shrink();
-                next_shrink = now + SHRINK_INTERVAL;
-            }
-            runtime.turn(if runtime.finished.is_empty() { alarm.unwrap_or(next_shrink) } else { now }.into());
+            let first = tokio::select! {
+                biased;
+                Some(first) = running.join_next() => Some(first),
+                () = self.wake_sender.notified() => None,
+                () = sleep_until(alarm.unwrap_or_else(Instant::now).into()), if alarm.is_some() => None,
+            };
+            let finished = first.into_iter().chain(std::iter::from_fn(|| running.try_join_next()));
+            done.extend(finished.map(|task| task.expect("a task catches its own panic")));
         }
     }
 
     /// Reports what is done. Returns what to start, and when to ask again if nothing else happens.
-    fn exchange(&self, handshakes_waiting: usize, done: &mut Vec<Done<J>>) -> (Vec<Started<J>>, Option<Instant>) {
-        let now = Instant::now();
+    fn exchange(&self, done: &mut Vec<Done<J>>) -> (Vec<Started<J>>, Option<Instant>) {
         let mut state = self.state.lock();
+        // Read under the lock, so that the scheduler's clock never goes back.
+        let now = Instant::now();
         let news_before = state.news();
         for Done { ticket, is_awaited, receipt, outcome } in done.drain(..) {
             state.scheduler.finish(ticket, feedback(&outcome), now);
@@ -154,7 +157,7 @@ impl<J: Job> Shared<J> {
             state.is_awaited |= is_awaited;
             state.finished.push((receipt, outcome));
         }
-        state.scheduler.count_as_recent(handshakes_waiting);
+        state.scheduler.count_as_recent(handshake::waiting());
         state.paused_until.take_if(|until| *until <= now);
         let next = if state.paused_until.is_none() && state.changes_seen == self.changes.load(Ordering::Acquire) {
             (std::iter::from_fn(|| state.scheduler.start_next(now)).collect(), state.scheduler.next_opening())
@@ -176,15 +179,10 @@ impl<J: Job> State<J> {
     }
 }
 
-impl<J: Job> Done<J> {
-    fn new(ticket: Ticket, outcome: Outcome, job: J) -> Self {
-        Self { ticket, outcome, is_awaited: job.is_awaited(), receipt: job.into_receipt() }
-    }
-}
-
-fn run(job: &impl Job) -> Outcome {
-    catch_unwind(AssertUnwindSafe(|| job.run()))
-        .unwrap_or_else(|_| Outcome::Refused(refusal("An internal error occurred; the server log has it.")))
+async fn run<J: Job>(Started { job, ticket }: Started<J>) -> Done<J> {
+    let outcome = (AssertUnwindSafe(job.run()).catch_unwind().await)
+        .unwrap_or_else(|_| Outcome::Refused(refusal("An internal error occurred; the server log has it.")));
+    Done { ticket, outcome, is_awaited: job.is_awaited(), receipt: job.into_receipt() }
 }
 
 fn feedback(outcome: &Outcome) -> Feedback {

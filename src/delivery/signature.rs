@@ -5,10 +5,10 @@ use crate::invalid::Invalid;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 use hmac::{Hmac, KeyInit, Mac};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use sha2::Sha256;
 use std::ops::RangeInclusive;
-use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 use zeroize::Zeroizing;
 
 const SECRET_PREFIX: &str = "whsec_";
@@ -113,7 +113,7 @@ impl SignatureHeaders {
             headers.insert(name.clone(), HeaderValue::from_str(value).expect("ids and digests are ASCII"));
         };
         let time = unix_seconds.to_string();
-        let hex_digest = || data_encoding::HEXLOWER.encode(&signer.current.digest(&[&time], message.body));
+        let hex_digest = || hex::encode(signer.current.digest(&[&time], message.body));
         set(&self.event_id, message.event_id);
         match self.scheme {
             Scheme::Split => {

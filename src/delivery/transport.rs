@@ -1,12 +1,12 @@
-//! HTTP over vetted, pooled connections: ureq speaks the protocol on sockets that we dial.
+//! HTTP over vetted, pooled connections.
 
 mod connection;
 mod dial;
 pub mod dns;
 mod failure;
+pub mod handshake;
 mod pool;
 pub mod proxy;
-mod socket;
 pub mod trust;
 
 pub use failure::Failure;
@@ -14,16 +14,17 @@ pub use failure::Failure;
 use super::destination::Destination;
 use connection::Connection;
 use dial::Dialer;
+use http::{HeaderMap, HeaderName, StatusCode};
 use parking_lot::Mutex;
 use pool::Pool;
 use std::sync::Arc;
 use std::time::Instant;
-use ureq::http::{HeaderMap, HeaderName, StatusCode};
+use tokio::runtime::{Builder, Runtime};
 
 pub struct Request<'a> {
     pub destination: &'a Destination,
-    /// A function, because ureq consumes the headers and a stale connection needs them again.
-    pub headers: &'a dyn Fn() -> HeaderMap,
+    /// A function, because a request consumes its headers and a stale connection needs them again.
+    pub headers: &'a (dyn Fn() -> HeaderMap + Sync),
     pub body: &'a [u8],
     pub deadline: Instant,
     pub body_bytes_wanted: usize,
@@ -42,6 +43,16 @@ impl Response {
     }
 }
 
+/// It has no thread of its own, and runs on the one that waits for it.
+pub fn runtime() -> std::io::Result<Runtime> {
+    Builder::new_current_thread().enable_io().enable_time().build()
+}
+
+/// For a session's one request or lookup.
+pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
+    Ok(runtime()?.block_on(work))
+}
+
 pub struct Client {
     dialer: Dialer,
     pool: Mutex<Pool<Connection>>,
@@ -52,22 +63,23 @@ impl Client {
         Self { dialer: Dialer { tls, proxy }, pool: Mutex::default() }
     }
 
-    pub fn post(&self, request: &Request) -> Result<Response, Failure> {
+    pub async fn post(&self, request: &Request<'_>) -> Result<Response, Failure> {
         let origin = &request.destination.origin;
-        let pooled = self.pool.lock().take(origin);
-        if let Some(connection) = pooled {
-            match self.post_on(connection, request) {
-                // The receiver had closed the idle connection, which is no fault of this delivery.
+        let mut pooled = std::iter::from_fn(|| self.pool.lock().take(origin));
+        if let Some(connection) = pooled.find_map(Connection::if_still_good) {
+            match self.post_on(connection, request).await {
+                // The receiver closed the idle connection as we wrote, which is no fault of this delivery.
                 Err((Failure::Broken(..), false)) => {}
                 result => return result.map_err(|(failure, _)| failure),
             }
         }
-        let stream = self.dialer.dial(origin, request.deadline).inspect_err(|failure| {
+        // Boxed, or every request would carry the state of a handshake.
+        let wire = Box::pin(self.dialer.dial(origin, request.deadline)).await.inspect_err(|failure| {
             if matches!(failure, Failure::OutOfResources) {
                 self.keep_idle(0);
             }
         })?;
-        self.post_on(Connection::new(stream), request).map_err(|(failure, _)| failure)
+        self.post_on(Connection::new(wire), request).await.map_err(|(failure, _)| failure)
     }
 
     /// Closes the connections that have been idle too long, and those beyond `limit`.
@@ -77,11 +89,10 @@ impl Client {
     }
 
     /// A failure comes with whether any of the response had arrived.
-    fn post_on(&self, connection: Connection, request: &Request) -> Result<Response, (Failure, bool)> {
-        let response = connection.post(request).map_err(|failure| (failure, connection.heard_back()))?;
-        let now = Instant::now();
-        if connection.is_reusable(now) {
-            let surplus = self.pool.lock().put(&request.destination.origin, connection, now);
+    async fn post_on(&self, mut connection: Connection, request: &Request<'_>) -> Result<Response, (Failure, bool)> {
+        let response = connection.post(request).await.map_err(|failure| (failure, connection.heard_back))?;
+        if connection.is_reusable {
+            let surplus = self.pool.lock().put(&request.destination.origin, connection, Instant::now());
             drop(surplus);
         }
         Ok(response)

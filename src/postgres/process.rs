@@ -2,6 +2,7 @@
 
 use super::error::{Error, Result, code};
 use pgrx::pg_sys;
+use std::io;
 use std::mem::MaybeUninit;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -51,16 +52,16 @@ pub fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Runs network work on a fiber of another thread, so that a cancel or a statement timeout ends the wait at once.
+/// Runs network work on another thread, so that a cancel or a statement timeout ends the wait at once.
 /// The abandoned thread ends by itself at the work's own deadline.
-pub fn interruptibly<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+pub fn interruptibly<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
     let failed = |why: &dyn std::fmt::Display| {
         Error::new(code::INSUFFICIENT_RESOURCES, format!("could not run a thread: {why}"))
     };
     let (sender, receiver) = mpsc::channel();
     let wake = waker();
     let thread = move || {
-        if sender.send(crate::fibers::run_one(work)).is_ok() {
+        if sender.send(work()).is_ok() {
             wake();
         }
     };

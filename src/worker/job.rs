@@ -65,9 +65,9 @@ impl Queued {
 impl sender::Job for Job {
     type Receipt = Receipt;
 
-    fn run(&self) -> Outcome {
+    async fn run(&self) -> Outcome {
         let Queued { id, event_id, envelope, .. } = &self.queued;
-        self.target.send(&Message { event_id, delivery_id: id, body: self.body.bytes(*envelope) })
+        self.target.send(&Message { event_id, delivery_id: id, body: self.body.bytes(*envelope) }).await
     }
 
     fn into_receipt(self) -> Receipt {

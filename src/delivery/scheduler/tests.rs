@@ -63,6 +63,19 @@ fn endpoints_that_hang_leave_room_for_a_new_one() {
 }
 
 #[test]
+fn a_second_wave_of_endpoints_that_hang_leaves_room_for_one_that_has_answered() {
+    let mut simulation = Simulation::new(1024);
+    simulation.add(0, UNLIMITED, 1);
+    simulation.round(Feedback::Succeeded);
+    for wave in [1..=500, 501..=1000] {
+        wave.for_each(|key| simulation.add(key, UNLIMITED, 100));
+        simulation.run_for(Duration::from_secs(1));
+    }
+    simulation.add(0, UNLIMITED, 1);
+    assert_eq!(simulation.scheduler.start_next(simulation.now).map(|started| started.job), Some(0));
+}
+
+#[test]
 fn a_rate_limit_spaces_the_starts() {
     let mut simulation = Simulation::new(1024);
     simulation.add(1, Limits { spacing: Duration::from_millis(400), ..UNLIMITED }, 100);

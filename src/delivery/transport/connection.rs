@@ -1,173 +1,147 @@
-//! One open connection, wrapped in a ureq agent of its own.
+//! One open connection. ureq's protocol core writes the requests and reads the responses.
 
-use super::dial::Stream;
 use super::failure::{Failure, Phase};
-use super::socket::Deadline;
 use super::{Request, Response};
-use parking_lot::Mutex;
-use std::fmt;
-use std::io::{self, Read};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use bytes::Buf;
+use futures_util::FutureExt;
+use http::header::CONTENT_LENGTH;
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
-use ureq::config::Config;
-use ureq::http::{self, Method, Uri};
-use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout_at;
+use ureq_proto::BodyMode;
+use ureq_proto::client::state::{RecvBody, RecvResponse};
+use ureq_proto::client::{Call, RecvBodyResult, RecvResponseResult, SendRequestResult};
 
 /// Connections are replaced this often, so that a change in DNS is followed and vetted.
 const MAX_AGE: Duration = Duration::from_secs(60);
 /// The status decides the outcome, so a slow or long body is worth only this much.
 const BODY_PATIENCE: Duration = Duration::from_secs(1);
-const MAX_DRAINED: u64 = 64 * 1024;
-const MAX_RESPONSE_HEAD: usize = 32 * 1024;
-/// One TLS record, which is also more than the longest header line.
-const WRITE_SIZE: usize = 16 * 1024;
+const MAX_DRAINED: usize = 64 * 1024;
+const MAX_HEAD: usize = 32 * 1024;
+const READ_SIZE: usize = 4096;
+
+pub trait Wire: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Wire for T {}
 
 pub struct Connection {
-    agent: ureq::Agent,
-    deadline: Deadline,
-    /// Shared with the link, which ureq drops when it closes the connection.
-    heard_back: Arc<AtomicBool>,
+    wire: Box<dyn Wire>,
+    unread: Vec<u8>,
     opened: Instant,
+    /// Whether anything has arrived since the last request began.
+    pub heard_back: bool,
+    /// Whether the last request and its response both came to their end.
+    pub is_reusable: bool,
 }
 
 impl Connection {
-    pub fn new(stream: Stream) -> Self {
-        let config = Config::builder()
-            .proxy(None)
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .max_response_header_size(MAX_RESPONSE_HEAD - 1)
-            .max_idle_age(MAX_AGE)
-            .build();
-        let (deadline, heard_back) = (stream.deadline.clone(), Arc::<AtomicBool>::default());
-        let link = Link {
-            stream,
-            buffers: LazyBuffers::new(MAX_RESPONSE_HEAD, WRITE_SIZE),
-            unsent: Vec::new(),
-            write_failed: false,
-            heard_back: heard_back.clone(),
-        };
-        let agent = ureq::Agent::with_parts(config, Dialed(Mutex::new(Some(link))), AlreadyResolved);
-        Self { agent, deadline, heard_back, opened: Instant::now() }
+    pub fn new(wire: Box<dyn Wire>) -> Self {
+        Self { wire, unread: Vec::new(), opened: Instant::now(), heard_back: false, is_reusable: false }
     }
 
-    pub fn post(&self, request: &Request) -> Result<Response, Failure> {
-        *self.deadline.lock() = request.deadline;
-        self.heard_back.store(false, Relaxed);
-        let mut outgoing = http::Request::new(request.body);
-        *outgoing.method_mut() = Method::POST;
-        *outgoing.uri_mut() = request.destination.uri.clone();
-        *outgoing.headers_mut() = (request.headers)();
-        let (head, body) = self.agent.run(outgoing).map_err(describe)?.into_parts();
-        let body = if head.status == http::StatusCode::NO_CONTENT { Vec::new() } else { self.start_of(body, request) };
+    /// What a receiver says to an idle connection, such as a 408, would pass for the next response.
+    /// The runtime knows whether anything has come, so this takes no system call.
+    pub fn if_still_good(mut self) -> Option<Self> {
+        let is_quiet = self.unread.is_empty() && self.read_more().now_or_never().is_none();
+        (is_quiet && self.opened.elapsed() < MAX_AGE).then_some(self)
+    }
+
+    pub async fn post(&mut self, request: &Request<'_>) -> Result<Response, Failure> {
+        self.heard_back = false;
+        let (mut call, head) = write_head(request).expect("the URL and the headers were checked");
+        let exchange = async {
+            // A receiver may answer and hang up before the body ends, so go on to read.
+            let is_sent = self.send(&head, request.body).await.is_ok();
+            Ok((is_sent, self.read_head(&mut call).await?))
+        };
+        let (is_sent, head) = Phase::Response.within(request.deadline, exchange).await?;
+        let mut body = Vec::new();
+        let must_close = match call.proceed().expect("the head has been read") {
+            RecvResponseResult::Cleanup(call) => call.must_close_connection(),
+            RecvResponseResult::Redirect(call) => call.must_close_connection(),
+            RecvResponseResult::RecvBody(call) => {
+                let deadline = request.deadline.min(Instant::now() + BODY_PATIENCE);
+                let reading = self.read_body(call, &mut body, request.body_bytes_wanted);
+                !matches!(timeout_at(deadline.into(), reading).await, Ok(Ok(false)))
+            }
+        };
+        self.is_reusable = is_sent && !must_close;
         Ok(Response { status: head.status, headers: head.headers, body })
     }
 
-    pub fn heard_back(&self) -> bool {
-        self.heard_back.load(Relaxed)
+    /// A small request leaves in one TLS record and one system call.
+    async fn send(&mut self, head: &[u8], body: &[u8]) -> io::Result<()> {
+        self.wire.write_all_buf(&mut Buf::chain(head, body)).await?;
+        self.wire.flush().await
     }
 
-    pub fn is_reusable(&self, now: Instant) -> bool {
-        Arc::strong_count(&self.heard_back) > 1 && now.duration_since(self.opened) < MAX_AGE
-    }
-
-    fn start_of(&self, body: ureq::Body, request: &Request) -> Vec<u8> {
-        *self.deadline.lock() = request.deadline.min(Instant::now() + BODY_PATIENCE);
-        let mut reader = body.into_reader();
-        let mut start = Vec::new();
-        // Reading to the end keeps the connection. If that fails, ureq closes it, and that is all.
-        let _ = (reader.by_ref().take(request.body_bytes_wanted as u64).read_to_end(&mut start))
-            .and_then(|_| io::copy(&mut reader.take(MAX_DRAINED), &mut io::sink()));
-        start
-    }
-}
-
-fn describe(error: ureq::Error) -> Failure {
-    match error {
-        ureq::Error::Io(error) => Phase::Response.failure(&error),
-        other => Failure::Broken(Phase::Response, format!("it is not valid HTTP/1.1 ({other})")),
-    }
-}
-
-struct Link {
-    stream: Stream,
-    buffers: LazyBuffers,
-    /// Held back so that a small request leaves in one TLS record and one system call.
-    unsent: Vec<u8>,
-    write_failed: bool,
-    heard_back: Arc<AtomicBool>,
-}
-
-impl Link {
-    fn flush(&mut self) -> io::Result<()> {
-        if !self.unsent.is_empty() && !self.write_failed {
-            match self.stream.wire.write_all(&self.unsent).and_then(|()| self.stream.wire.flush()) {
-                Err(error) if error.kind() == io::ErrorKind::TimedOut => return Err(error),
-                // A receiver may answer and hang up before the body ends, so go on to read.
-                result => self.write_failed = result.is_err(),
+    async fn read_head(&mut self, call: &mut Call<RecvResponse>) -> io::Result<http::response::Parts> {
+        loop {
+            let (used, head) = call.try_response(&self.unread, false).map_err(malformed)?;
+            self.unread.drain(..used);
+            match head {
+                Some(head) => return Ok(head.into_parts().0),
+                None if used == 0 => self.read_more().await?,
+                // That was an interim response.
+                None => {}
             }
         }
-        self.unsent.clear();
-        Ok(())
-    }
-}
-
-impl Transport for Link {
-    fn buffers(&mut self) -> &mut dyn Buffers {
-        &mut self.buffers
     }
 
-    fn transmit_output(&mut self, amount: usize, _: NextTimeout) -> Result<(), ureq::Error> {
-        self.unsent.extend_from_slice(&self.buffers.output()[..amount]);
-        if self.unsent.len() >= WRITE_SIZE {
-            self.flush()?;
+    /// Keeps the start of the body, and reads on for the connection's sake. Says whether to close it.
+    async fn read_body(&mut self, mut call: Call<RecvBody>, start: &mut Vec<u8>, wanted: usize) -> io::Result<bool> {
+        let mut drained = 0;
+        while !call.can_proceed() || call.body_mode() == BodyMode::CloseDelimited {
+            let kept = start.len();
+            start.resize(kept + self.unread.len(), 0);
+            let read = call.read(&self.unread, &mut start[kept..]);
+            let (used, decoded) = read.inspect_err(|_| start.truncate(kept)).map_err(malformed)?;
+            start.truncate(wanted.min(kept + decoded));
+            self.unread.drain(..used);
+            drained += used;
+            if drained > wanted + MAX_DRAINED {
+                return Ok(true);
+            } else if used == 0 {
+                self.read_more().await?;
+            }
         }
+        Ok(match call.proceed().expect("the body has ended") {
+            RecvBodyResult::Cleanup(call) => call.must_close_connection(),
+            RecvBodyResult::Redirect(call) => call.must_close_connection(),
+        })
+    }
+
+    async fn read_more(&mut self) -> io::Result<()> {
+        if self.unread.len() >= MAX_HEAD {
+            return Err(malformed(format!("its head is longer than {MAX_HEAD} bytes")));
+        }
+        self.unread.reserve(READ_SIZE);
+        if self.wire.read_buf(&mut self.unread).await? == 0 {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        self.heard_back = true;
         Ok(())
     }
-
-    fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
-        self.flush()?;
-        let read = self.stream.wire.read(self.buffers.input_append_buf())?;
-        self.buffers.input_appended(read);
-        self.heard_back.fetch_or(read > 0, Relaxed);
-        Ok(read > 0)
-    }
-
-    /// Probing costs system calls on every request. A closed connection is found by using it.
-    fn is_open(&mut self) -> bool {
-        !self.write_failed
-    }
-
-    fn is_tls(&self) -> bool {
-        self.stream.tls
-    }
 }
 
-impl fmt::Debug for Link {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Link").finish_non_exhaustive()
-    }
+/// The body is the caller's to send, straight from where it is.
+fn write_head(request: &Request) -> Result<(Call<RecvResponse>, Vec<u8>), ureq_proto::Error> {
+    let mut headers = (request.headers)();
+    headers.insert(CONTENT_LENGTH, request.body.len().into());
+    let lines: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len()).sum();
+    let mut head = vec![0; lines + request.destination.url.as_str().len() + "POST  HTTP/1.1\r\nhost: \r\n\r\n".len()];
+    let mut outgoing = http::Request::new(());
+    *outgoing.method_mut() = http::Method::POST;
+    *outgoing.uri_mut() = request.destination.uri.clone();
+    *outgoing.headers_mut() = headers;
+    let mut call = Call::new(outgoing)?.proceed();
+    let length = call.write(&mut head)?;
+    head.truncate(length);
+    let Some(SendRequestResult::SendBody(mut call)) = call.proceed()? else { unreachable!("JSON is never empty") };
+    call.consume_direct_write(request.body.len())?;
+    Ok((call.proceed().expect("that was the whole body"), head))
 }
 
-/// Hands ureq the one connection that was dialed for it.
-#[derive(Debug)]
-struct Dialed(Mutex<Option<Link>>);
-
-impl Connector for Dialed {
-    type Out = Link;
-
-    fn connect(&self, _: &ConnectionDetails, _: Option<()>) -> Result<Option<Link>, ureq::Error> {
-        Ok(self.0.lock().take())
-    }
-}
-
-#[derive(Debug)]
-struct AlreadyResolved;
-
-impl Resolver for AlreadyResolved {
-    fn resolve(&self, _: &Uri, _: &Config, _: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
-        Ok(self.empty())
-    }
+fn malformed(why: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!("it is not valid HTTP/1.1 ({why})"))
 }

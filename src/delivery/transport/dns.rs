@@ -3,47 +3,51 @@
 use super::failure::{Failure, is_shortage};
 use crate::delivery::address;
 use crate::delivery::destination::Origin;
-use crate::fibers;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::net::{IpAddr, ToSocketAddrs};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio::sync::{Semaphore, SemaphorePermit, SetOnce};
+use tokio::time::timeout_at;
 use url::Host;
 
 pub const PATIENCE: Duration = Duration::from_secs(2);
-const LEAST_PAUSE: Duration = Duration::from_micros(500);
 
 type Answer = Result<Vec<IpAddr>, Failure>;
 
-type Lookup = OnceLock<Answer>;
+type Lookup = SetOnce<Answer>;
 
 /// Callers share a running lookup, so a stalled name holds one thread however often it is asked for.
 static RUNNING: Mutex<BTreeMap<String, Arc<Lookup>>> = Mutex::new(BTreeMap::new());
 
+/// A stalled lookup outlives its request, and the server needs processes more than we need threads.
+static THREADS: Semaphore = Semaphore::const_new(1024);
+
 /// The addresses that the origin may be reached at.
-pub fn resolve_and_vet(origin: &Origin, deadline: Instant) -> Answer {
-    let addresses = resolve(&origin.host, deadline)?;
+pub async fn resolve_and_vet(origin: &Origin, deadline: Instant) -> Answer {
+    let addresses = resolve(&origin.host, deadline).await?;
     if origin.exempt || address::all_public(&addresses) { Ok(addresses) } else { Err(Failure::PrivateAddress) }
 }
 
-pub fn resolve(host: &Host, deadline: Instant) -> Answer {
+pub async fn resolve(host: &Host, deadline: Instant) -> Answer {
     let name = match host {
         Host::Domain(name) => name,
         Host::Ipv4(address) => return Ok(vec![(*address).into()]),
         Host::Ipv6(address) => return Ok(vec![(*address).into()]),
     };
-    // With no thread to be had, holding up the other requests is better than sending nothing.
-    let Some(lookup) = start(name) else { return ask_system(name) };
-    let started = Instant::now();
-    let deadline = deadline.min(started + PATIENCE);
-    while lookup.get().is_none() && Instant::now() < deadline {
-        fibers::pause_until(deadline.min(Instant::now() + started.elapsed() / 4 + LEAST_PAUSE));
-    }
-    lookup.get().cloned().unwrap_or_else(|| Err(Failure::Unresolved(format!("the lookup of \"{name}\" timed out"))))
+    let answer = async {
+        match start(name, THREADS.acquire().await.expect("it is never closed")) {
+            Some(lookup) => lookup.wait().await.clone(),
+            // With no thread to be had, holding up the other requests is better than sending nothing.
+            None => ask_system(name),
+        }
+    };
+    let answer = timeout_at(deadline.min(Instant::now() + PATIENCE).into(), answer).await;
+    answer.unwrap_or_else(|_| Err(Failure::Unresolved(format!("the lookup of \"{name}\" timed out"))))
 }
 
-fn start(name: &str) -> Option<Arc<Lookup>> {
+fn start(name: &str, permit: SemaphorePermit<'static>) -> Option<Arc<Lookup>> {
     let mut running = RUNNING.lock();
     if let Some(lookup) = running.get(name) {
         return Some(lookup.clone());
@@ -53,7 +57,8 @@ fn start(name: &str) -> Option<Arc<Lookup>> {
     let thread = std::thread::Builder::new().name("webhooks dns".into()).spawn(move || {
         let answer = ask_system(&owned_name);
         RUNNING.lock().remove(&owned_name);
-        shared.get_or_init(|| answer);
+        shared.set(answer).expect("only this thread answers");
+        drop(permit);
     });
     thread.ok()?;
     running.insert(name.to_owned(), lookup.clone());

@@ -3,8 +3,10 @@
 use rustls::CertificateError;
 use std::fmt;
 use std::io::{self, ErrorKind};
+use std::time::Instant;
+use tokio::time::timeout_at;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Failure {
     PrivateAddress,
     OutOfResources,
@@ -13,7 +15,7 @@ pub enum Failure {
     Broken(Phase, String),
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Phase {
     Connect,
     Proxy,
@@ -33,7 +35,13 @@ impl fmt::Display for Phase {
 }
 
 impl Phase {
-    pub fn failure(self, error: &io::Error) -> Failure {
+    /// Ends the work at the deadline, however slowly bytes trickle.
+    pub async fn within<T>(self, deadline: Instant, work: impl Future<Output = io::Result<T>>) -> Result<T, Failure> {
+        let result = timeout_at(deadline.into(), work).await.map_err(|_| Failure::TimedOut(self))?;
+        result.map_err(|error| self.failure(&error))
+    }
+
+    fn failure(self, error: &io::Error) -> Failure {
         if is_shortage(error) {
             return Failure::OutOfResources;
         }

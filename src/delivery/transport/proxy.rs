@@ -1,17 +1,19 @@
 //! An HTTP CONNECT proxy. It is given the vetted address, never the name, so it cannot resolve
 //! the name to something else.
 
-use super::dial::first_reachable;
+use super::dial::{connect, first_reachable};
 use super::dns;
 use super::failure::{Failure, Phase};
-use super::socket::Socket;
 use base64::Engine;
-use std::io::{self, Read, Write};
+use std::io;
 use std::net::SocketAddr;
 use std::time::Instant;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use ureq_proto::parser::try_parse_response;
 use url::{Host, Url};
 
-const MAX_HEAD: usize = 16 * 1024;
+const MAX_HEAD: u64 = 16 * 1024;
 
 pub struct Proxy {
     host: Host,
@@ -40,15 +42,12 @@ impl Proxy {
             .ok_or_else(|| "A proxy is written as \"http://host:port\" or \"http://user:password@host:port\".".into())
     }
 
-    pub(super) fn tunnel(&self, target: SocketAddr, deadline: Instant) -> Result<Socket, Failure> {
-        let failure = |error: io::Error| Phase::Proxy.failure(&error);
-        let addresses = dns::resolve(&self.host, deadline)?;
-        let mut socket = first_reachable(&addresses, self.port, deadline, |address, deadline| {
-            Socket::connect(address, deadline).map_err(failure)
-        })?;
+    pub(super) async fn tunnel(&self, target: SocketAddr, deadline: Instant) -> Result<TcpStream, Failure> {
+        let addresses = dns::resolve(&self.host, deadline).await?;
+        let open = |address, deadline| connect(Phase::Proxy, address, deadline);
+        let mut socket = first_reachable(&addresses, self.port, deadline, open).await?;
         let request = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}\r\n", self.authorization);
-        socket.write_all(request.as_bytes()).map_err(failure)?;
-        match read_status(&mut socket).map_err(failure)? {
+        match Phase::Proxy.within(deadline, ask(&mut socket, &request)).await? {
             200..300 => Ok(socket),
             status => Err(Failure::Broken(Phase::Proxy, format!("it answered CONNECT with HTTP {status}"))),
         }
@@ -65,18 +64,13 @@ fn authorization(url: &Url) -> String {
 }
 
 /// Nothing follows the head until we speak again, so reading in blocks takes nothing from the tunnel.
-fn read_status(socket: &mut Socket) -> io::Result<u16> {
-    let mut head = vec![0; MAX_HEAD];
-    let mut filled = 0;
-    loop {
-        match socket.read(&mut head[filled..])? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            read => filled += read,
-        }
-        let mut headers = [httparse::EMPTY_HEADER; 64];
-        let mut response = httparse::Response::new(&mut headers);
-        if response.parse(&head[..filled]).map_err(io::Error::other)?.is_complete() {
-            return Ok(response.code.unwrap_or_default());
+async fn ask(socket: &mut TcpStream, request: &str) -> io::Result<u16> {
+    socket.write_all(request.as_bytes()).await?;
+    let (mut head, mut input) = (Vec::new(), socket.take(MAX_HEAD));
+    while input.read_buf(&mut head).await? > 0 {
+        if let Some((_, response)) = try_parse_response::<64>(&head).map_err(io::Error::other)? {
+            return Ok(response.status().as_u16());
         }
     }
+    Err(io::ErrorKind::UnexpectedEof.into())
 }
