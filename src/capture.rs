@@ -5,7 +5,6 @@
 
 pub mod definition;
 pub mod expression;
-pub mod shape;
 pub mod subscribers;
 pub mod table;
 mod watch;

@@ -74,6 +74,14 @@ RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_server_status';
 CREATE FUNCTION webhooks_internal.keep_events_seconds()
 RETURNS integer LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_keep_events_seconds';
 
+-- The definitions that watches' triggers hold.
+CREATE FUNCTION webhooks_internal.watch_problem(trigger oid) RETURNS text
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_watch_problem';
+CREATE FUNCTION webhooks_internal.describe_watch(definition text) RETURNS jsonb
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_describe_watch';
+CREATE FUNCTION webhooks_internal.watch_after(definition text, command pg_ddl_command)
+RETURNS text LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_watch_after';
+
 -- What to tell the worker and other sessions at commit.
 CREATE FUNCTION webhooks_internal.endpoint_changed(endpoint integer)
 RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_endpoint_changed';

@@ -7,9 +7,6 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_capture_row';
 CREATE FUNCTION webhooks_internal.capture_subscriber() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_capture_subscriber';
 
-CREATE FUNCTION webhooks_internal.watch_problem(trigger oid) RETURNS text
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_watch_problem';
-
 CREATE VIEW webhooks_internal.watch_trigger AS
 SELECT t.oid, t.tgrelid AS relation, c.relowner AS owner, n.oid AS namespace, n.nspname::text AS schema_name,
   c.relname::text AS table_name, t.tgname::text AS name, t.tgparentid AS parent, p.proname = 'capture_subscriber' AS is_subscriber,
@@ -17,27 +14,6 @@ SELECT t.oid, t.tgrelid AS relation, c.relowner AS owner, n.oid AS namespace, n.
   CASE WHEN t.tgnargs = 1 THEN convert_from(rtrim(t.tgargs, '\x00'), getdatabaseencoding()) ELSE '' END AS definition
 FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE p.oid IN ('webhooks_internal.capture_row'::regproc, 'webhooks_internal.capture_subscriber'::regproc);
-
--- A watch runs SQL as its table's owner, so the TRIGGER privilege must not be enough to write one by hand.
-CREATE FUNCTION webhooks_internal.require_table_owner() RETURNS event_trigger
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  foreign_table regclass;
-BEGIN
-  SELECT c.oid INTO foreign_table
-  FROM pg_event_trigger_ddl_commands() d
-  JOIN pg_trigger t ON (d.classid, d.objid) = (t.tableoid, t.oid)
-  JOIN pg_class c ON c.oid = t.tgrelid
-  JOIN pg_proc p ON p.oid = t.tgfoid
-  JOIN pg_namespace n ON n.oid = p.pronamespace
-  WHERE n.nspname = 'webhooks_internal' AND NOT pg_has_role(c.relowner, 'USAGE');
-  IF FOUND THEN
-    RAISE insufficient_privilege USING MESSAGE = format('must be owner of table %s', foreign_table);
-  END IF;
-END $$;
-
-CREATE EVENT TRIGGER webhooks_require_table_owner ON ddl_command_end WHEN TAG IN ('CREATE TRIGGER')
-EXECUTE FUNCTION webhooks_internal.require_table_owner();
 
 -- These three run with the caller's rights, since they change the caller's tables.
 CREATE FUNCTION webhooks.watch(relation regclass, columns text[] DEFAULT NULL, exclude text[] DEFAULT NULL, event text DEFAULT NULL,
@@ -58,9 +34,6 @@ COMMENT ON FUNCTION webhooks.unwatch IS 'Removes a table''s watches, or the one 
 
 CREATE FUNCTION webhooks.mute() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_mute';
 COMMENT ON FUNCTION webhooks.mute IS 'Stops watches from emitting for the rest of this transaction.';
-
-CREATE FUNCTION webhooks_internal.describe_watch(definition text) RETURNS jsonb
-LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_describe_watch';
 
 CREATE VIEW webhooks.watches AS
 WITH watch AS MATERIALIZED (

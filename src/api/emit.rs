@@ -8,6 +8,7 @@ use crate::outbox::{self, Event, Routing, wakeup};
 use crate::postgres::datum::{Jsonb, Text};
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::privilege::as_extension;
+use crate::postgres::transaction;
 use crate::routing::event_type;
 use crate::routing::labels::Labels;
 use crate::settings;
@@ -31,6 +32,7 @@ sql_functions! {
     }
 
     fn emit_json(r#type: Text, data: Text, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>) -> Result<Id> {
+        transaction::require_writable(c"webhooks.emit()");
         check_size(&data)?;
         let kind = event_type::parse(&r#type).map_err(|invalid| Error::invalid("type", invalid))?;
         let labels = labels.map(|json| Labels::parse(&json.0).map(|labels| (json, labels)));

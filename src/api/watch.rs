@@ -1,16 +1,16 @@
 //! Defining and removing watches. A mistake is refused here, so that no write meets it later.
 
+mod stored;
 mod subscribers;
 
 use super::checks::parse_account;
 use crate::capture::definition::{Definition, Operation, Trigger};
 use crate::capture::expression::Expressions;
-use crate::capture::shape::Shape;
 use crate::capture::subscribers::family::{self, Relative};
 use crate::capture::table::{Column, Table};
 use crate::capture::{self, shortened};
 use crate::invalid::quoted;
-use crate::postgres::datum::{Jsonb, Text};
+use crate::postgres::datum::Text;
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::privilege::{SAFE_PATH, as_extension, has_privileges_of};
 use crate::postgres::{Oid, catalog, guc};
@@ -35,11 +35,13 @@ sql_functions! {
                 .parameter("columns"));
         }
         let is_all = columns.iter().flatten().flatten().any(|name| name.trim() == "*");
+        let listed = columns.as_ref().filter(|_| !is_all).map(|_| column_names(&table, &columns, "columns")).transpose()?;
         let exclude = column_names(&table, &exclude, "exclude")?;
+        let is_kept_back = |name: &String| exclude.contains(name) || listed.as_ref().is_some_and(|listed| !listed.contains(name));
         let definition = Definition {
             event: event_name(&table, event.as_deref())?,
-            columns: if is_all { Some(vec!["*".into()]) } else { columns.is_some().then(|| column_names(&table, &columns, "columns")).transpose()? },
-            shape: if payload.is_some() || (is_all && exclude.is_empty()) { Shape::default() } else { Shape::of(&table) },
+            kept_back: table.columns.iter().map(|column| column.name.clone()).filter(is_kept_back).collect(),
+            columns: if is_all { Some(vec!["*".into()]) } else { listed },
             exclude,
             operations: parse_operations(operations)?,
             changed: column_names(&table, &changed, "changed")?,
@@ -73,17 +75,6 @@ sql_functions! {
     fn mute() -> Result<()> {
         guc::set_internal_for_transaction(settings::MUTED_NAME, "on");
         Ok(())
-    }
-
-    fn watch_problem(trigger: Oid) -> Result<Option<String>> {
-        capture::problem(trigger)
-    }
-
-    /// Null unless the argument is one that we wrote.
-    fn describe_watch(definition: Text) -> Result<Option<Jsonb>> {
-        let table = serde_json::from_str::<Definition>(&definition).map(|definition| Jsonb::of(&definition));
-        let subscribers = || serde_json::from_str::<capture::subscribers::layout::Definition>(&definition).map(|definition| Jsonb::of(&definition));
-        Ok(table.or_else(|_| subscribers()).ok().filter(|json| !json.0.contains("\\u0000")))
     }
 }
 
@@ -176,8 +167,10 @@ fn definers_search_path(has_user_sql: bool) -> String {
 }
 
 fn check_definition(table: &Table, definition: &Definition) -> Result<()> {
-    if definition.payload.is_some() && !definition.exclude.is_empty() {
+    let is_key = |name: &String| table.column(name).is_some_and(|column| column.key_position.is_some());
+    if definition.payload.is_some() && !definition.exclude.iter().all(is_key) {
         return Err(Error::new(code::INVALID_PARAMETER, "exclude has no effect on a payload function")
+            .detail("It can only keep the primary key out of truncated events.")
             .hint("Leave the columns out in the function.")
             .parameter("exclude"));
     }

@@ -1,9 +1,9 @@
 //! A watch as it is stored: JSON in its trigger's one argument.
 
-use super::shape::Shape;
 use super::table::Table;
 use crate::postgres::Oid;
 use crate::postgres::catalog::{identifier, literal};
+use crate::postgres::datum::Jsonb;
 use crate::postgres::privilege::as_extension;
 use crate::postgres::spi::{Plan, Row};
 use serde::de::DeserializeOwned;
@@ -25,14 +25,16 @@ impl Operation {
     }
 }
 
+/// A key of a later version might narrow what is sent, so it is never ignored.
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Definition {
     pub event: String,
     /// Names, or `*` alone. `None` when there is a payload function.
     pub columns: Option<Vec<String>>,
     pub exclude: Vec<String>,
-    /// Empty unless some column is kept back.
-    pub shape: Shape,
+    /// The columns that were excluded or not listed, by the names that they have now.
+    pub kept_back: Vec<String>,
     pub operations: Vec<Operation>,
     pub changed: Vec<String>,
     pub condition: Option<String>,
@@ -44,6 +46,16 @@ pub struct Definition {
 }
 
 impl Definition {
+    pub fn sends_all(&self) -> bool {
+        self.columns.as_ref().is_some_and(|columns| columns == &["*"])
+    }
+
+    pub fn follow_rename(&mut self, old: &str, new: &str) {
+        // It can only have been the name of a column that was dropped.
+        self.kept_back.retain(|name| name != new);
+        self.kept_back.iter_mut().filter(|name| *name == old).for_each(|name| *name = new.to_owned());
+    }
+
     pub fn event_type(&self, operation: Operation) -> String {
         format!("{}.{}", self.event, ["created", "updated", "deleted"][operation as usize])
     }
@@ -88,7 +100,7 @@ impl Trigger {
     /// Runs with the caller's rights. It replaces a watch of the same name, but no other trigger.
     pub fn create(table: &Table, name: &str, operations: &[Operation], function: &str, definition: &impl Serialize) {
         let operations: Vec<_> = operations.iter().map(|operation| operation.sql()).collect();
-        let argument = literal(&serde_json::to_string(definition).expect("plain fields"));
+        let argument = literal(&Jsonb::of(definition).0);
         let replace =
             if Self::on_table(table.oid).iter().any(|trigger| trigger.name == name) { "OR REPLACE" } else { "" };
         run(&format!(

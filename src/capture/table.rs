@@ -13,7 +13,6 @@ pub struct Table {
     pub row_type: Oid,
     pub is_ordinary: bool,
     pub namespace: Oid,
-    pub has_dropped_columns: bool,
     pub columns: Vec<Column>,
 }
 
@@ -64,7 +63,6 @@ impl Table {
                 row_type: row.next(),
                 is_ordinary: row.next(),
                 namespace: row.next(),
-                has_dropped_columns: row.next::<i16>() as usize > columns.len(),
                 columns: columns.clone(),
             });
             tables.pop()
@@ -95,4 +93,8 @@ impl Table {
     pub fn sql_name(&self) -> String {
         format!("{}.{}", identifier(&self.schema), identifier(&self.name))
     }
+}
+
+pub fn missing_column(name: &str) -> String {
+    format!("Column \"{name}\" was renamed or dropped.")
 }

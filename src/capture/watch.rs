@@ -12,6 +12,7 @@ use crate::postgres::error::Result;
 use crate::postgres::invalidation::Freshness;
 use crate::postgres::trigger::Projection;
 use crate::postgres::{Oid, catalog, transaction};
+use crate::routing::event_type;
 use columns::Columns;
 use field::Field;
 
@@ -51,7 +52,11 @@ impl Watch {
     pub fn load(trigger: &Trigger, partition: Oid) -> Result<Option<Self>> {
         let freshness = Freshness::default();
         let tables = Table::read(trigger.relation, &freshness).zip(Table::read(partition, &freshness));
-        let (Some(definition), Some((table, partition))) = (trigger.definition(), tables) else { return Ok(None) };
+        // A trigger that was written by hand may not send what `emit` would refuse.
+        let definition = trigger
+            .definition()
+            .filter(|own: &Definition| event_type::parse(&own.event_type(Operation::Insert)).is_ok());
+        let (Some(definition), Some((table, partition))) = (definition, tables) else { return Ok(None) };
         let Columns { sent, key, shown_key, decisive, account, mut problems } = Columns::find(&table, &definition);
         let expressions = Expressions::compile(&table, &definition)?;
         problems.extend(expressions.broken.iter().map(|(what, why)| format!("Its {what} does not work: {why}.")));

@@ -1,6 +1,6 @@
 //! Lookups in the system catalogs.
 
-use super::text;
+use super::{list, text};
 use pgrx::pg_sys::{self, InvalidOid, Oid};
 use std::ffi::CStr;
 
@@ -40,9 +40,7 @@ pub fn one_at_a_time<T>(relation: Oid, work: impl FnOnce() -> T) -> T {
 pub fn search_path() -> Vec<String> {
     // SAFETY: we are in a transaction, and the list holds OIDs of schemas that exist.
     unsafe {
-        let list = pg_sys::fetch_search_path(false);
-        let schemas =
-            (0..list.as_ref().map_or(0, |list| list.length as usize)).map(|at| (*(*list).elements.add(at)).oid_value);
+        let schemas = list::cells(pg_sys::fetch_search_path(false)).iter().map(|cell| cell.oid_value);
         let lasting = schemas.filter(|schema| !pg_sys::isAnyTempNamespace(*schema));
         lasting.map(|schema| identifier(&text::take_c_string(pg_sys::get_namespace_name(schema)))).collect()
     }

@@ -2,18 +2,20 @@
 //! times the insert. It fires no trigger and checks no privilege, default or constraint but
 //! uniqueness, so these tables have none that matters here.
 
-use super::catalog;
+mod index;
+
 use super::datum::{ToSql, split};
 use super::error::preserving;
 use super::invalidation::Freshness;
 use super::spi::{Parameters, Tuples, column_types};
-use pgrx::pg_sys::{self, Datum, Oid};
+use super::{catalog, list};
+use index::Index;
+use pgrx::pg_sys::{self, Oid};
 use std::cell::RefCell;
 use std::ffi::CStr;
 use std::mem::ManuallyDrop;
 
 const LOCK: pg_sys::LOCKMODE = pg_sys::RowExclusiveLock as pg_sys::LOCKMODE;
-const MAX_KEYS: usize = pg_sys::INDEX_MAX_KEYS as usize;
 
 pub struct Inserter {
     name: &'static CStr,
@@ -30,13 +32,9 @@ struct Prepared {
     expressions: *mut pg_sys::ExprContext,
     slot: *mut pg_sys::TupleTableSlot,
     types: Vec<Oid>,
+    /// How many columns it takes to reach the last that must not be null.
+    required: usize,
     indexes: Vec<Index>,
-}
-
-struct Index {
-    oid: Oid,
-    info: *mut pg_sys::IndexInfo,
-    predicate: *mut pg_sys::ExprState,
 }
 
 impl Inserter {
@@ -44,7 +42,7 @@ impl Inserter {
         Self { name, prepared: ManuallyDrop::new(RefCell::new(None)) }
     }
 
-    /// Takes a value for every column, in the table's order.
+    /// Takes values in the table's order. Further columns, as a later version may have added, stay null.
     pub fn insert(&self, values: Parameters) {
         // SAFETY: `open` has locked the table and checked the types.
         self.open(values.iter().map(|value| value.type_oid()), |prepared| unsafe { prepared.insert(values) });
@@ -58,20 +56,26 @@ impl Inserter {
         }
     }
 
-    fn open(&self, types: impl Iterator<Item = Oid>, insert: impl FnOnce(&Prepared)) {
+    fn open(&self, types: impl ExactSizeIterator<Item = Oid>, insert: impl FnOnce(&Prepared)) {
         let mut cached = self.prepared.borrow_mut();
         // SAFETY: we are in a transaction. Taking the lock reports any change to the table, and
         // keeps out further ones, so what was prepared is right when it is used.
         let prepared = unsafe {
-            pg_sys::PreventCommandIfReadOnly(c"webhooks.emit()".as_ptr());
-            pg_sys::PreventCommandIfParallelMode(c"webhooks.emit()".as_ptr());
             if let Some(prepared) = &*cached {
                 pg_sys::LockRelationOid(prepared.oid, LOCK);
             }
             cached.take_if(|prepared| !prepared.freshness.is_fresh());
             cached.get_or_insert_with(|| Prepared::new(catalog::internal_relation(self.name)))
         };
-        assert!(types.eq(prepared.types.iter().copied()), "the installed schema does not match the library");
+        let count = types.len();
+        if count < prepared.required || !types.eq(prepared.types.iter().copied().take(count)) {
+            pgrx::ereport!(
+                ERROR,
+                pgrx::PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                format!("table webhooks_internal.{} does not match the loaded library", self.name.to_string_lossy()),
+                "The table was altered, or the extension was upgraded with no restart."
+            );
+        }
         insert(prepared);
     }
 }
@@ -89,22 +93,25 @@ impl Prepared {
             let descriptor = pg_sys::CreateTupleDescCopy((*table).rd_att);
             let slot = pg_sys::MakeSingleTupleTableSlot(descriptor, &raw const pg_sys::TTSOpsVirtual);
             let expressions = pg_sys::MakePerTupleExprContext(executor);
-            let list = pg_sys::RelationGetIndexList(table);
-            let indexes =
-                (0..(*list).length as usize).map(|at| Index::new((*(*list).elements.add(at)).oid_value, executor));
-            let indexes = indexes.filter(|index| (*index.info).ii_ReadyForInserts).collect();
+            let index_oids = list::cells(pg_sys::RelationGetIndexList(table)).iter().map(|cell| cell.oid_value);
+            let indexes = index_oids.inspect(|oid| freshness.depend_on(*oid)).map(|oid| Index::new(oid, executor));
+            let indexes = indexes.filter(Index::is_ready).collect();
             let types = column_types(descriptor);
+            (*slot).tts_isnull.write_bytes(1, types.len());
+            let columns = ManuallyDrop::new(pgrx::PgTupleDesc::from_pg_unchecked((*table).rd_att));
+            let required =
+                (1..).zip(columns.iter()).filter(|(_, column)| column.attnotnull).last().map_or(0, |(count, _)| count);
             pg_sys::MemoryContextSwitchTo(caller);
             pg_sys::table_close(table, pg_sys::NoLock as pg_sys::LOCKMODE);
             pg_sys::MemoryContextSetParent((*executor).es_query_cxt, pg_sys::CacheMemoryContext);
-            Self { oid, freshness, executor, expressions, slot, types, indexes }
+            Self { oid, freshness, executor, expressions, slot, types, required, indexes }
         }
     }
 
     /// # Safety
     /// The table is locked and unchanged, and the values have its types.
     unsafe fn insert(&self, values: &[&dyn ToSql]) {
-        // SAFETY: the slot has one entry for each value, and is not read after they are freed.
+        // SAFETY: the slot has an entry for each value, and is not read after they are freed.
         unsafe {
             self.write(|table| {
                 let slot = &mut *self.slot;
@@ -113,7 +120,7 @@ impl Prepared {
                 }
                 // This says that the slot is full and owns its values, which spares a copy of them.
                 slot.tts_flags = (pg_sys::TTS_FLAG_FIXED | pg_sys::TTS_FLAG_SHOULDFREE) as u16;
-                slot.tts_nvalid = values.len() as i16;
+                slot.tts_nvalid = self.types.len() as i16;
                 pg_sys::simple_table_tuple_insert(table, self.slot);
                 self.insert_into_indexes(table, &[self.slot]);
             });
@@ -183,49 +190,5 @@ impl Drop for Prepared {
     fn drop(&mut self) {
         // SAFETY: nothing else points into the executor state.
         unsafe { pg_sys::FreeExecutorState(self.executor) }
-    }
-}
-
-impl Index {
-    unsafe fn new(oid: Oid, executor: *mut pg_sys::EState) -> Self {
-        // SAFETY: the caller has the table locked, and is in the executor state's context.
-        unsafe {
-            let index = pg_sys::index_open(oid, LOCK);
-            let info = pg_sys::BuildIndexInfo(index);
-            pg_sys::index_close(index, LOCK);
-            Self { oid, info, predicate: pg_sys::ExecPrepareQual((*info).ii_Predicate, executor) }
-        }
-    }
-
-    unsafe fn covers_row(&self, expressions: *mut pg_sys::ExprContext) -> bool {
-        let (predicate, mut null) = (self.predicate, false);
-        // SAFETY: this is `ExecQual`, and the context's scan tuple is the new row.
-        unsafe {
-            let Some(evaluate) = predicate.as_ref().and_then(|predicate| predicate.evalfunc) else { return true };
-            preserving(|| evaluate(predicate, expressions, &mut null)).value() != 0
-        }
-    }
-
-    unsafe fn insert(&self, table: pg_sys::Relation, slot: *mut pg_sys::TupleTableSlot, executor: *mut pg_sys::EState) {
-        use pg_sys::IndexUniqueCheck::{UNIQUE_CHECK_NO, UNIQUE_CHECK_YES};
-        let (mut keys, mut nulls) = ([Datum::null(); MAX_KEYS], [false; MAX_KEYS]);
-        // SAFETY: the slot holds the row just inserted, and the arrays fit any index.
-        unsafe {
-            let index = pg_sys::index_open(self.oid, LOCK);
-            let check = if (*self.info).ii_Unique { UNIQUE_CHECK_YES } else { UNIQUE_CHECK_NO };
-            pg_sys::FormIndexDatum(self.info, slot, executor, keys.as_mut_ptr(), nulls.as_mut_ptr());
-            pg_sys::index_insert(
-                index,
-                keys.as_mut_ptr(),
-                nulls.as_mut_ptr(),
-                &raw mut (*slot).tts_tid,
-                table,
-                check,
-                false,
-                self.info,
-            );
-            // The lock is kept, since taking it again for the next row is then nearly free.
-            pg_sys::index_close(index, pg_sys::NoLock as pg_sys::LOCKMODE);
-        }
     }
 }

@@ -4,6 +4,7 @@
 //! a whole index then seems as cheap as one lookup, and no planner setting tells the two apart.
 
 use super::error::boundary;
+use super::list;
 use pgrx::pg_sys::{self, Oid};
 use std::ffi::CStr;
 use std::sync::OnceLock;
@@ -42,8 +43,7 @@ unsafe extern "C-unwind" fn enlarge(
     (estimate.tuples, estimate.pages) = (MIN_ROWS, estimate.pages.max(MIN_PAGES));
     // SAFETY: the list holds the planner's description of each index.
     unsafe {
-        let Some(indexes) = estimate.indexlist.as_ref() else { return };
-        for cell in std::slice::from_raw_parts(indexes.elements, indexes.length as usize) {
+        for cell in list::cells(estimate.indexlist) {
             let index = &mut *cell.ptr_value.cast::<pg_sys::IndexOptInfo>();
             (index.tuples, index.pages) = (MIN_ROWS, index.pages.max(MIN_INDEX_PAGES));
         }

@@ -2,6 +2,7 @@
 
 use super::error::{Caught, Result};
 use pgrx::pg_sys;
+use std::ffi::CStr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Rises with each savepoint of a transaction.
@@ -55,6 +56,15 @@ pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<std::result::Result<T, Str
             Ok(value) => Ok(Ok(value)),
             Err(caught) => caught.interruption().map_or(Ok(Err(caught.message)), Err),
         }
+    }
+}
+
+/// Raises Postgres's own error where `command` may not write, as on a standby.
+pub fn require_writable(command: &CStr) {
+    // SAFETY: they only read the transaction's state.
+    unsafe {
+        pg_sys::PreventCommandIfReadOnly(command.as_ptr());
+        pg_sys::PreventCommandIfParallelMode(command.as_ptr());
     }
 }
 

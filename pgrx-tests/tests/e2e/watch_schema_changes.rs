@@ -13,11 +13,11 @@ fn a_renamed_column_never_sends_what_was_kept_back() {
         "RENAME name TO spare; RENAME secret TO hash; RENAME spare TO secret",
         "DROP name; RENAME secret TO hash; ADD extra text",
         "DROP name; RENAME secret TO former; ADD secret text",
+        "DROP name; RENAME secret TO name; ADD secret text",
     ];
-    let indistinguishable_in_a_dump = "DROP name; RENAME secret TO name; ADD secret text";
     let fx = Fixture::new();
     let mut inserts = Vec::new();
-    for migration in migrations.into_iter().chain([indistinguishable_in_a_dump]) {
+    for migration in migrations {
         for selection in ["'{*}', exclude => '{secret}'", "'{id,name}'"] {
             let table = format!("users_{}", inserts.len());
             fx.db.execute(&format!(
@@ -31,12 +31,96 @@ fn a_renamed_column_never_sends_what_was_kept_back() {
     }
     let restored = fx.cluster.create_database("restored");
     fx.cluster.psql("restored", &fx.cluster.command("pg_dump").arg("--schema-only").run());
-    for (db, inserts) in [(&fx.db, &inserts[..]), (&restored, &inserts[..migrations.len() * 2])] {
-        for insert in inserts {
+    for db in [&fx.db, &restored] {
+        for insert in &inserts {
             let data = db.data_of(insert);
             assert!(data["record"]["id"] == 1 && !data.to_string().contains("hunter2"), "{data}");
         }
-        assert!(db.watch_problems().contains("may be an excluded column"));
+        assert!(db.watch_problems().contains("kept back under another name"));
+    }
+}
+
+#[test]
+fn a_rename_is_followed_however_it_reaches_the_table() {
+    let fx = Fixture::new();
+    let columns = "(id int, secret text)";
+    for (table, definition, migration) in [
+        (
+            "heir",
+            format!("CREATE TABLE base {columns}; CREATE TABLE heir () INHERITS (base)"),
+            "ALTER TABLE base RENAME",
+        ),
+        (
+            "typed",
+            format!("CREATE TYPE pair AS {columns}; CREATE TABLE typed OF pair"),
+            "ALTER TYPE pair RENAME ATTRIBUTE",
+        ),
+        (
+            "parted",
+            format!(
+                "CREATE TABLE parted {columns} PARTITION BY LIST (id); CREATE TABLE part PARTITION OF parted DEFAULT"
+            ),
+            "ALTER TABLE parted RENAME",
+        ),
+        (
+            "quiet",
+            format!("CREATE TABLE quiet {columns}"),
+            "SET LOCAL session_replication_role = replica; ALTER TABLE quiet RENAME",
+        ),
+    ] {
+        fx.db.execute(&format!("{definition}; SELECT webhooks.watch('{table}', '{{*}}', exclude => '{{secret}}')"));
+        let insert = format!("INSERT INTO {table} VALUES (1, 'hunter2')");
+        fx.db.execute(&insert);
+        let cascade = if table == "typed" { "CASCADE" } else { "" };
+        fx.cluster.connect().execute(&format!("{migration} secret TO \"Pass Wörd\" {cascade}"));
+        assert_eq!(fx.db.data_of(&insert)["record"], json!({"id": 1}), "{migration}");
+    }
+    fx.db.execute("ALTER TABLE quiet DISABLE TRIGGER USER; ALTER TABLE quiet RENAME \"Pass Wörd\" TO other");
+    assert_eq!(fx.db.types_of("INSERT INTO quiet VALUES (2)"), "");
+}
+
+#[test]
+fn a_column_that_replaces_a_listed_one_is_sent() {
+    let fx = Fixture::new();
+    fx.db.execute(
+        "CREATE TABLE orders (id int, total int, card text); SELECT webhooks.watch('orders', '{id,total}');
+         ALTER TABLE orders ADD wider bigint; ALTER TABLE orders RENAME total TO old; ALTER TABLE orders RENAME wider TO total",
+    );
+    let data = fx.db.data_of("INSERT INTO orders (id, old, total) VALUES (1, 2, 3)");
+    assert_eq!((&data["record"], &*fx.db.watch_problems()), (&json!({"id": 1, "total": 3}), ""));
+}
+
+#[test]
+fn a_truncated_event_does_not_show_a_key_that_was_kept_back() {
+    let fx = Fixture::with_settings(&[("webhooks.max_payload_size", "1kB")]);
+    fx.db.execute(
+        "CREATE TABLE sessions (token text, org int, note text, PRIMARY KEY (token, org));
+         CREATE FUNCTION note(old sessions, new sessions) RETURNS json RETURN to_json(new.note)",
+    );
+    for (token, selection) in
+        ["'{org,note}'", "'{*}', exclude => '{token}'", "payload => 'note', exclude => '{token}'"].iter().enumerate()
+    {
+        fx.db.execute(&format!("SELECT webhooks.watch('sessions', {selection})"));
+        let data = fx.db.data_of(&format!("INSERT INTO sessions VALUES ({token}, 7, repeat('x', 2000))"));
+        assert_eq!((&data["record"], &data["truncated"]), (&json!({"org": 7}), &json!(true)), "{selection}");
+    }
+}
+
+#[test]
+fn a_subscriber_column_is_followed_through_a_dump_and_gives_way_to_its_replacement() {
+    let fx = Fixture::new();
+    fx.db.execute(
+        "CREATE TABLE people (id int PRIMARY KEY, first_name text, status text, registered_at date, email text, secret text);
+         SELECT webhooks.watch_subscribers('people');
+         ALTER TABLE people DROP first_name; ALTER TABLE people RENAME email TO mail; ALTER TABLE people RENAME mail TO address",
+    );
+    let restored = fx.cluster.create_database("restored");
+    fx.cluster.psql("restored", &fx.cluster.command("pg_dump").arg("--schema-only").run());
+    for db in [&fx.db, &restored] {
+        let email = |sql: &str| db.data_of(sql)["subscriber"]["email"].clone();
+        assert_eq!(email("INSERT INTO people (id, address, secret) VALUES (1, 'old', 'hunter2')"), "old");
+        db.execute("ALTER TABLE people ADD wider text; ALTER TABLE people RENAME wider TO email");
+        assert_eq!(email("INSERT INTO people (id, address, email) VALUES (2, 'old', 'new')"), "new");
     }
 }
 

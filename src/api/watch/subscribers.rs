@@ -3,7 +3,6 @@
 use super::{find_column, owned_table};
 use crate::api::checks::parse_account;
 use crate::capture::definition::Trigger;
-use crate::capture::shape::Shape;
 use crate::capture::subscribers::layout::{Definition, Role, at, mapping_key};
 use crate::capture::subscribers::{family, problems};
 use crate::capture::table::{Column, Table};
@@ -35,8 +34,8 @@ sql_functions! {
                 subscribers: (head.schema.clone(), head.name.clone()),
                 subscribers_oid: subscribers.to_u32(),
                 role: *role,
-                shape: Shape::of(table),
                 mapping: mapping.clone(),
+                renamed: BTreeMap::new(),
                 unsubscribed_status: unsubscribed_status.trim().to_owned(),
                 account: account.to_owned(),
             };

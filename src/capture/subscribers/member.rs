@@ -1,8 +1,7 @@
 //! One table of a subscriber watch as it is now, and reading rows from it.
 
 use super::layout::{Definition, Role, at};
-use crate::capture::shape::missing_column;
-use crate::capture::table::{Column, Table};
+use crate::capture::table::{Column, Table, missing_column};
 use crate::postgres::catalog::identifier;
 use crate::postgres::datum::ToSql;
 use crate::postgres::error::Result;
@@ -31,9 +30,7 @@ impl Member {
             let name = definition.column(role, at)?;
             let renamed = || {
                 problems.push(missing_column(name));
-                // An id of the wrong column would find nothing, where a wrong detail would be sent.
-                let is_restored = at >= role.id_count() && !definition.shape.is_of(&table);
-                definition.shape.renamed(name, &table, is_restored)
+                table.column(definition.renamed.get(name)?)
             };
             table.column(name).or_else(renamed).filter(|column| column.computed_from.is_none()).cloned()
         };

@@ -15,6 +15,7 @@ use crate::postgres::privilege::SAFE_PATH;
 use crate::postgres::render::{Value, as_owner, with_standard_formats};
 use crate::postgres::spi::Row;
 use crate::postgres::trigger::Firing;
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
@@ -67,28 +68,34 @@ impl Source {
         Ok(Some(Self { group, role, indexes, owner, freshness }))
     }
 
-    fn notes(&self, firing: &Firing) -> Vec<Note> {
+    fn notes<'a>(&self, firing: &'a Firing) -> Vec<Note> {
         if let (Some(old), Some(new)) = (&firing.old, &firing.new)
             && self.indexes.iter().flatten().all(|&index| old.value(index).is_identical(new.value(index)))
         {
             return Vec::new();
         }
-        let mut notes = Vec::new();
-        for (row, weight) in [(&firing.old, -1), (&firing.new, 1)] {
-            let Some((row, key)) = row.as_ref().and_then(|row| Some((row, self.id(row, at::KEY)?))) else { continue };
-            if let Role::Fields | Role::Tags | Role::Forms = self.role {
-                let named = Named::new(self.value(row, at::KEY), self.value(row, at::NAME));
-                notes.push(Note::Deleted(self.role, (key, named).into()));
-            } else {
-                let subscriber: Rc<str> = key.into();
-                notes.extend(self.facts(row).into_iter().map(|fact| Note::Fact {
-                    subscriber: subscriber.clone(),
-                    fact,
-                    weight,
-                }));
-            }
+        let keyed = |row: &'a Option<Row>| row.as_ref().and_then(|row| Some((row, self.id(row, at::KEY)?)));
+        if let Role::Fields | Role::Tags | Role::Forms = self.role {
+            let named = |row| Named::new(self.value(row, at::KEY), self.value(row, at::NAME));
+            return Vec::from_iter(
+                keyed(&firing.old).map(|(row, key)| Note::Deleted(self.role, (key, named(row)).into())),
+            );
         }
-        notes
+        let [ended, begun] = [&firing.old, &firing.new].map(|row| {
+            let Some((row, key)) = keyed(row) else { return BTreeSet::new() };
+            let subscriber: Rc<str> = key.into();
+            self.facts(row).into_iter().map(|fact| (subscriber.clone(), fact)).collect()
+        });
+        // Notes are held until commit, so what an update leaves as it was takes none.
+        let changed =
+            ended.difference(&begun).map(|fact| (fact, -1)).chain(begun.difference(&ended).map(|fact| (fact, 1)));
+        changed
+            .map(|((subscriber, fact), weight)| Note::Fact {
+                subscriber: subscriber.clone(),
+                fact: fact.clone(),
+                weight,
+            })
+            .collect()
     }
 
     fn facts(&self, row: &Row) -> Vec<Fact> {

@@ -1,8 +1,7 @@
 //! Which of a table's present columns a watch uses.
 
 use crate::capture::definition::Definition;
-use crate::capture::shape::missing_column;
-use crate::capture::table::{Column, Table};
+use crate::capture::table::{Column, Table, missing_column};
 
 pub struct Columns<'a> {
     pub sent: Vec<&'a Column>,
@@ -22,8 +21,11 @@ impl<'a> Columns<'a> {
         let changed = named(table, &definition.changed, &mut problems);
         let account = named(table, definition.account_column.as_slice(), &mut problems).pop();
         let key = table.primary_key();
-        let excluded = definition.shape.suspects(table, |name| definition.exclude.contains(name));
-        let shown_key = key.iter().copied().filter(|column| !excluded.contains(&column.index)).collect();
+        let is_shown = |column: &&Column| match definition.payload {
+            Some(_) => !definition.exclude.contains(&column.name) && !definition.kept_back.contains(&column.name),
+            None => sent.iter().any(|sent| sent.index == column.index),
+        };
+        let shown_key = key.iter().copied().filter(is_shown).collect();
         let decisive = if !changed.is_empty() && changed.len() == definition.changed.len() {
             changed
         } else if definition.payload.is_some() || !problems.is_empty() {
@@ -36,17 +38,14 @@ impl<'a> Columns<'a> {
     }
 }
 
-/// A column that the list leaves out is as private as an excluded one.
 fn sent<'a>(table: &'a Table, definition: &Definition, problems: &mut Vec<String>) -> Vec<&'a Column> {
     let Some(listed) = &definition.columns else { return Vec::new() };
-    let is_all = listed == &["*"];
-    let mut columns = if is_all { table.columns.iter().collect() } else { named(table, listed, problems) };
+    let mut columns =
+        if definition.sends_all() { table.columns.iter().collect() } else { named(table, listed, problems) };
     columns.retain(|column| !definition.exclude.contains(&column.name));
     named(table, &definition.exclude, problems);
-    let is_private = |name: &String| definition.exclude.contains(name) || !(is_all || listed.contains(name));
-    let suspects = definition.shape.suspects(table, is_private);
-    for Column { name, .. } in columns.extract_if(.., |column| suspects.contains(&column.index)) {
-        problems.push(format!("Column \"{name}\" is not sent, because it may be an excluded column under a new name."));
+    for Column { name, .. } in columns.extract_if(.., |column| definition.kept_back.contains(&column.name)) {
+        problems.push(format!("Column \"{name}\" is not sent, because it was kept back under another name."));
     }
     columns
 }
