@@ -4,6 +4,7 @@ mod reply;
 mod request;
 mod server;
 
+use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -102,6 +103,18 @@ impl Receiver {
         let gate = Gate::default();
         self.reply(path, reply.after(&gate));
         gate
+    }
+
+    /// Answers 413 to a larger body without reading it, and hangs up.
+    pub fn limit_bodies(&self, bytes: u64) {
+        *self.server.body_limit.lock() = Some(bytes);
+    }
+
+    /// Writes to every open socket, unasked and outside TLS.
+    pub fn blurt(&self, text: &str) {
+        for socket in self.server.open.lock().values() {
+            (&**socket).write_all(text.as_bytes()).expect("an open socket");
+        }
     }
 
     /// Drops every connection, as a server does with idle ones.

@@ -64,7 +64,7 @@ impl Request {
     }
 
     /// `None` when the connection ends, or carries something other than HTTP.
-    pub(super) fn read(stream: &mut impl BufRead) -> Option<Self> {
+    pub(super) fn read_head(stream: &mut impl BufRead) -> Option<Self> {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
             if stream.read_until(b'\n', &mut head).ok()? == 0 {
@@ -74,7 +74,7 @@ impl Request {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut parsed = httparse::Request::new(&mut headers);
         parsed.parse(&head).ok()?;
-        let mut request = Self {
+        Some(Self {
             method: parsed.method?.into(),
             target: parsed.path?.into(),
             headers: (parsed.headers.iter())
@@ -82,9 +82,15 @@ impl Request {
                 .collect(),
             body: Vec::new(),
             arrived: Instant::now(),
-        };
-        let length = request.header("content-length").unwrap_or("0").parse().ok()?;
-        let read = stream.take(length).read_to_end(&mut request.body).ok()?;
-        (read as u64 == length).then_some(request)
+        })
+    }
+
+    pub(super) fn content_length(&self) -> u64 {
+        self.header("content-length").map_or(0, |length| length.parse().expect("a number"))
+    }
+
+    pub(super) fn read_body(mut self, stream: &mut impl Read) -> Option<Self> {
+        let read = stream.take(self.content_length()).read_to_end(&mut self.body).ok()?;
+        (read as u64 == self.content_length()).then_some(self)
     }
 }

@@ -23,6 +23,7 @@ pub struct Server {
     /// By path; the empty path stands for all others.
     pub handlers: Mutex<HashMap<String, Handler>>,
     pub requests: Mutex<Vec<Request>>,
+    pub body_limit: Mutex<Option<u64>>,
     pub forgetful: AtomicBool,
     pub received: AtomicUsize,
     pub accepted: AtomicUsize,
@@ -67,7 +68,11 @@ impl Server {
 
     fn converse(&self, stream: impl Read + Write) {
         let mut stream = BufReader::new(stream);
-        while let Some(request) = Request::read(&mut stream) {
+        while let Some(head) = Request::read_head(&mut stream) {
+            if self.body_limit.lock().is_some_and(|limit| head.content_length() > limit) {
+                return drop(Reply::status(413).write(stream.get_mut()));
+            }
+            let Some(request) = head.read_body(&mut stream) else { return };
             let in_flight = self.in_flight.fetch_add(1, SeqCst) + 1;
             self.peak_in_flight.fetch_max(in_flight, SeqCst);
             let reply = self.choose_reply(&request);

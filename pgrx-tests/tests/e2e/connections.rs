@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use webhooks_e2e::wait::PATIENCE;
-use webhooks_e2e::{Fixture, Reply};
+use webhooks_e2e::{Fixture, Receiver, Reply};
 
 #[test]
 fn a_receiver_that_closes_idle_connections_costs_no_attempt() {
@@ -22,6 +22,19 @@ fn a_receiver_that_closes_after_every_answer_costs_no_attempt() {
     fx.db.emit_many("order.paid", 200);
     fx.db.wait_for("SELECT success, count(*) FROM webhooks.attempts GROUP BY 1", "t|200");
     assert_eq!(fx.receiver.request_count(), 200);
+}
+
+#[test]
+fn what_a_receiver_says_to_an_idle_connection_is_no_response() {
+    let (fx, receiver) = (Fixture::new(), Receiver::plain_http());
+    fx.db.create_endpoint("crm", &receiver.url("/crm"), "");
+    let timeout = "HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n";
+    fx.emit_and_wait("state = 'success'");
+    receiver.blurt(timeout);
+    receiver.reply("/crm", Reply::raw(format!("HTTP/1.1 204 No Content\r\n\r\n{timeout}")));
+    fx.emit_and_wait("attempts = 1");
+    fx.emit_and_wait("attempts = 1");
+    assert_eq!(fx.db.lines("SELECT http_status FROM webhooks.attempts ORDER BY attempted_at"), ["200", "204", "204"]);
 }
 
 #[test]

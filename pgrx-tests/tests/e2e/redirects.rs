@@ -88,6 +88,15 @@ fn a_hop_that_breaks_a_rule_is_a_final_failure_and_is_never_contacted() {
 }
 
 #[test]
+fn a_test_that_is_sent_on_to_an_unknown_name_has_made_an_attempt() {
+    let fx = Fixture::new();
+    following_endpoint(&fx);
+    fx.receiver.reply("/crm", Reply::redirect(307, &format!("https://{}/in", Host::unique().name)));
+    fx.db.call("test_endpoint('crm')");
+    assert_eq!(fx.db.value("SELECT attempts, error ~ '^DNS' FROM webhooks.deliveries"), "1|t");
+}
+
+#[test]
 fn all_hops_share_one_timeout() {
     let fx = Fixture::new();
     fx.endpoint_with_profile("crm", "max_redirects => 3, timeout => '1 s'");

@@ -94,3 +94,29 @@ fn a_dripping_body_is_a_success_that_does_not_wait_for_the_rest() {
     let excerpt = excerpt_of(&fx, Reply::ok().dripping_body(Duration::from_millis(100)));
     assert!(excerpt.starts_with('x'), "{excerpt:?}");
 }
+
+#[test]
+fn an_answer_that_comes_before_the_end_of_a_large_body_counts() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.receiver.limit_bodies(1000);
+    let event = fx.db.value("SELECT webhooks.emit('order.paid', to_json(repeat('x', 8000000)))");
+    fx.db.wait_for_delivery(&event, "state = 'failed' AND attempts = 1 AND http_status = 413");
+}
+
+#[test]
+fn every_way_of_framing_a_response_is_read() {
+    let fx = Fixture::with_endpoint("crm");
+    for response in [
+        "HTTP/1.0 200 OK\r\n\r\nthanks",
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nth\r\n4;a=b\r\nanks\r\n0\r\nX-Late: 1\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n6\r\nthanks\r\n",
+        "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nthanks",
+    ] {
+        assert_eq!(excerpt_of(&fx, Reply::raw(response)), "thanks", "{response}");
+    }
+    let too_long = Reply::ok().header("X-Long", "x".repeat(100_000));
+    for (reply, error) in [(Reply::raw("SSH-2.0\r\n"), "not valid HTTP"), (too_long, "head is longer")] {
+        fx.receiver.reply("/crm", reply);
+        fx.emit_and_wait(&format!("state = 'pending' AND error ~ '{error}'"));
+    }
+}

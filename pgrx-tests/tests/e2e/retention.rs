@@ -1,14 +1,12 @@
-//! Finished deliveries and their events go when their time is up, and nothing else does (D10).
+//! Finished deliveries and their events go when their time is up, and nothing else does.
 
 use webhooks_e2e::{Fixture, Reply};
-
-use crate::contract_steps::{assert_refuses, call};
 
 const KEPT: &str = "SELECT CASE WHEN livemode THEN state ELSE 'test' END FROM webhooks.deliveries ORDER BY 1";
 
 /// An endpoint of the profile `brief`, with a delivery in each state and a test.
 fn with_every_state(fx: &Fixture) {
-    call(&fx.db, "define_profile('brief', retry_delays => '{0}', honor_retry_after => true)");
+    fx.db.call("define_profile('brief', retry_delays => '{0}', honor_retry_after => true)");
     fx.endpoint_with("crm", "profile => 'brief', events => '{order.*}'");
     for (reply, condition) in [
         (Reply::status(503).header("Retry-After", "3600"), "attempts = 1"),
@@ -19,7 +17,7 @@ fn with_every_state(fx: &Fixture) {
         fx.receiver.reply("/crm", reply);
         fx.emit_and_wait(condition);
     }
-    call(&fx.db, "test_endpoint('crm')");
+    fx.db.call("test_endpoint('crm')");
 }
 
 #[test]
@@ -31,7 +29,7 @@ fn the_worker_removes_each_kind_of_delivery_after_its_own_time() {
         ("keep_test", "dead\nfailed\npending"),
         ("keep_failed", "pending"),
     ] {
-        call(&fx.db, &format!("define_profile('brief', {field} => '0')"));
+        fx.db.call(&format!("define_profile('brief', {field} => '0')"));
         fx.db.wait_for(KEPT, kept);
     }
     // The view would hide an attempt whose delivery is gone.
@@ -46,8 +44,8 @@ fn the_worker_removes_each_kind_of_delivery_after_its_own_time() {
 #[test]
 fn an_event_outlives_keep_events_for_as_long_as_a_delivery_needs_it() {
     let fx = Fixture::with_settings(&[("webhooks.keep_events", "0")]);
-    call(&fx.db, "define_profile('brief', keep_success => '1 s')");
-    call(&fx.db, "define_profile('archive', keep_success => '100 years')");
+    fx.db.call("define_profile('brief', keep_success => '1 s')");
+    fx.db.call("define_profile('archive', keep_success => '100 years')");
     fx.endpoint_with("brief", "profile => 'brief'");
     fx.endpoint_with("archive", "profile => 'archive', events => '{order.paid}'");
     // More than one step of retention takes.
@@ -56,8 +54,8 @@ fn an_event_outlives_keep_events_for_as_long_as_a_delivery_needs_it() {
     fx.db.wait_for("SELECT count(*) FROM webhooks.deliveries", "1");
     fx.db.wait_for("SELECT id FROM webhooks.events", &event);
 
-    call(&fx.db, "delete_endpoint('archive')");
-    call(&fx.db, "define_profile('archive', keep_success => '0', keep_failed => '0')");
+    fx.db.call("delete_endpoint('archive')");
+    fx.db.call("define_profile('archive', keep_success => '0', keep_failed => '0')");
     fx.db.wait_for("SELECT count(*) FROM webhooks.events", "0");
 }
 
@@ -66,20 +64,17 @@ fn purge_follows_the_profiles_or_its_own_age_and_stops_at_max_rows() {
     let fx = Fixture::new();
     with_every_state(&fx);
     fx.db.emit("nobody.listens", "{}");
-    assert_eq!(
-        [call(&fx.db, "purge()"), call(&fx.db, "purge('1 hour')"), call(&fx.db, "purge('100 years')")],
-        ["0"; 3]
-    );
+    assert_eq!([fx.db.call("purge()"), fx.db.call("purge('1 hour')"), fx.db.call("purge('100 years')")], ["0"; 3]);
     assert_eq!((fx.db.count("webhooks.events"), fx.db.count("webhooks.notifications")), (7, 1));
-    assert_refuses(&fx.db, "purge('-1 s')", "older_than", "between 0");
-    assert_refuses(&fx.db, "purge(max_rows => 0)", "max_rows", "at least 1");
+    fx.db.assert_refuses("purge('-1 s')", "older_than", "between 0");
+    fx.db.assert_refuses("purge(max_rows => 0)", "max_rows", "at least 1");
 
     // Until it commits, only this session knows of the shorter time.
     fx.db.execute("BEGIN; SELECT webhooks.define_profile('brief', keep_test => '0')");
-    assert_eq!(call(&fx.db, "purge()"), "1");
+    assert_eq!(fx.db.call("purge()"), "1");
     fx.db.execute("COMMIT");
 
-    assert_eq!([call(&fx.db, "purge('0', 2)"), call(&fx.db, "purge('0', 2)")], ["2", "1"]);
+    assert_eq!([fx.db.call("purge('0', 2)"), fx.db.call("purge('0', 2)")], ["2", "1"]);
     assert_eq!(fx.db.value(KEPT), "pending");
     assert_eq!((fx.db.count("webhooks.events"), fx.db.count("webhooks.notifications")), (1, 0));
 }
@@ -95,7 +90,7 @@ fn purge_covers_every_account_and_more_rows_than_one_step() {
          SELECT webhooks.release_all('cancel')",
         fx.receiver.url("/crm")
     ));
-    assert_eq!(call(&fx.db, "purge('0')"), "2331");
+    assert_eq!(fx.db.call("purge('0')"), "2331");
     assert_eq!(fx.db.count("webhooks.deliveries") + fx.db.count("webhooks.events"), 0);
 }
 
@@ -105,37 +100,37 @@ fn an_open_purge_blocks_neither_emit_nor_sending_nor_another_purge() {
     fx.emit_and_wait("state = 'success'");
     let purging = fx.cluster.connect();
     purging.execute("BEGIN");
-    assert_eq!(call(&purging, "purge('0')"), "1");
+    assert_eq!(purging.call("purge('0')"), "1");
 
     fx.db.execute("SET lock_timeout = '1 s'");
     fx.emit_and_wait("state = 'success'");
-    assert_eq!(call(&fx.db, "purge('0')"), "1");
+    assert_eq!(fx.db.call("purge('0')"), "1");
 }
 
 #[test]
 fn purge_never_takes_the_event_of_a_replay_that_it_cannot_see() {
     let fx = Fixture::with_endpoint("crm");
     let (event, delivery) = fx.emit_and_wait("state = 'success'");
-    call(&fx.db, "hold('crm')");
+    fx.db.call("hold('crm')");
     let (replaying, old_snapshot) = (fx.cluster.connect(), fx.cluster.connect());
     old_snapshot.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
     replaying.execute("BEGIN");
     let replay = replaying.replay(&delivery);
     fx.db.execute("BEGIN");
-    assert_eq!(call(&fx.db, "purge('0')"), "1");
+    assert_eq!(fx.db.call("purge('0')"), "1");
     assert_eq!(fx.db.value("SELECT id FROM webhooks.events"), event);
     fx.db.execute("ROLLBACK");
     replaying.execute("COMMIT");
 
     old_snapshot.error("SELECT webhooks.purge('0')").assert_sqlstate("55000").assert_mentions("READ COMMITTED");
-    call(&fx.db, "release('crm')");
+    fx.db.call("release('crm')");
     fx.db.wait_for_delivery(&replay, "state = 'success'");
 }
 
 #[test]
 fn a_pass_does_not_read_the_history_that_it_keeps() {
     let fx = Fixture::with_endpoint("crm");
-    call(&fx.db, "hold('crm')");
+    fx.db.call("hold('crm')");
     let pages_read_after_adding = |count| {
         fx.db.emit_many("order.paid", count);
         fx.db.execute("SELECT webhooks.cancel(endpoint => 'crm'); ANALYZE");
@@ -183,12 +178,12 @@ fn an_event_that_commits_behind_the_mark_goes_when_retention_starts_over() {
 fn the_urls_of_a_deleted_endpoint_go_with_its_history() {
     let fx = Fixture::with_endpoint("erp");
     with_every_state(&fx);
-    call(&fx.db, "update_endpoint('crm', url => 'https://localhost:1/crm')");
-    call(&fx.db, "delete_endpoint('crm')");
+    fx.db.call("update_endpoint('crm', url => 'https://localhost:1/crm')");
+    fx.db.call("delete_endpoint('crm')");
     let stored = "SELECT count(*) FILTER (WHERE url ~ 'crm'), count(*) FILTER (WHERE url ~ 'erp')
         FROM webhooks_internal.revision";
-    call(&fx.db, "purge()");
+    fx.db.call("purge()");
     assert_eq!(fx.db.value(stored), "2|1");
-    call(&fx.db, "define_profile('brief', keep_success => '0', keep_failed => '0', keep_test => '0')");
+    fx.db.call("define_profile('brief', keep_success => '0', keep_failed => '0', keep_test => '0')");
     fx.db.wait_for(stored, "0|1");
 }

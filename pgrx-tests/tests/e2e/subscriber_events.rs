@@ -202,12 +202,12 @@ fn a_schema_change_neither_fails_the_commit_nor_loses_the_event() {
     tag("ALTER TABLE tags RENAME TO labels");
     tag("ALTER SCHEMA public RENAME TO app; SET search_path = app");
     tag("ALTER TABLE subscribers ALTER id TYPE int");
-    assert_eq!(fx.db.watch_problems(), "");
     tag("ALTER TABLE subscriber_tags RENAME tag_id TO label_id; ALTER TABLE subscribers RENAME registered_at TO since");
+    assert_eq!(fx.db.watch_problems(), "");
     tag(
         "ALTER TABLE subscriber_tags DROP CONSTRAINT subscriber_tags_subscriber_id_fkey, ALTER subscriber_id TYPE text",
     );
-    assert!(fx.db.watch_problems().contains("\"tag_id\" was renamed"));
+    assert!(fx.db.watch_problems().contains("do not have the types"));
 
     let keys = json!({"subscriber": {"id": 1}, "truncated": true});
     fx.db.execute(
@@ -219,6 +219,12 @@ fn a_schema_change_neither_fails_the_commit_nor_loses_the_event() {
     assert_eq!(fx.db.data_of(RENAME)["subscriber"]["tags"], whole["tags"]);
     assert_eq!(fx.db.data_of(&format!("{RENAME}; DROP TABLE labels CASCADE"))["subscriber"]["tags"], json!([]));
     assert_eq!(fx.db.data_of(&format!("ALTER TABLE subscribers DROP account; {RENAME}")), keys);
+}
+
+#[test]
+fn a_transaction_that_turns_read_only_still_commits_its_events() {
+    let fx = with_ada();
+    assert_eq!(fx.db.types_of(&format!("BEGIN; {RENAME}; SET TRANSACTION READ ONLY; COMMIT")), "subscriber.updated");
 }
 
 #[test]

@@ -221,3 +221,17 @@ fn the_manuals_examples_run() {
         ["orders.created", "orders.updated", "payment.updated", "subscriber.created", "subscriber.tag_added"]
     );
 }
+
+#[test]
+fn a_trigger_written_by_hand_sends_nothing_that_watch_would_refuse_or_not_understand() {
+    let fx = Fixture::new();
+    fx.db.execute("CREATE TABLE items (id int); SELECT webhooks.watch('items', '{id}')");
+    let trigger = fx.db.value("SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgname = 'webhooks_items'");
+    for (start, events) in
+        [(r#""event":"item""#, "item.created"), (r#""event":"webhook.item""#, ""), (r#""later":1,"event":"item""#, "")]
+    {
+        fx.db.execute(&trigger.replace("CREATE", "CREATE OR REPLACE").replace(r#""event":"items""#, start));
+        assert_eq!(fx.db.types_of("INSERT INTO items VALUES (1)"), events);
+        assert_eq!(fx.db.watch_problems().is_empty(), !events.is_empty());
+    }
+}

@@ -28,11 +28,9 @@ impl Member {
         let role = definition.role;
         let find = |at| {
             let name = definition.column(role, at)?;
-            let renamed = || {
-                problems.push(missing_column(name));
-                table.column(definition.renamed.get(name)?)
-            };
-            table.column(name).or_else(renamed).filter(|column| column.computed_from.is_none()).cloned()
+            let column = table.column(name).or_else(|| table.column(definition.renamed.get(name)?));
+            problems.extend(column.is_none().then(|| missing_column(name)));
+            column.filter(|column| column.computed_from.is_none()).cloned()
         };
         let mut columns: Vec<_> = (0..role.columns().len()).map(find).collect();
         if let (None, 1, [only]) = (&columns[at::KEY], role.id_count(), table.primary_key().as_slice()) {
