@@ -256,6 +256,7 @@ impl Worker {
         while self.recorder.has_unwritten() && self.session.is_ready() && !self.session.extension_is_gone() {
             self.record_now();
         }
+        self.retention.hand_over(&mut self.session);
         self.session.forget_trouble_older_than(Duration::ZERO);
         if was_busy || self.session.extension_is_gone() {
             return Some(Duration::ZERO);

@@ -35,7 +35,9 @@ CREATE TABLE webhooks_internal.notification (
 CREATE TABLE webhooks_internal.retention_mark (
   only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
   event_id text COLLATE "C" NOT NULL DEFAULT '',
-  started_at timestamptz NOT NULL DEFAULT now()
+  started_at timestamptz NOT NULL DEFAULT now(),
+  -- Set by a worker that leaves in the middle of a pass, so that one with short turns still gets to the end.
+  progress text
 );
 INSERT INTO webhooks_internal.retention_mark DEFAULT VALUES;
 

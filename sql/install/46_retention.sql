@@ -25,8 +25,8 @@ BEGIN
   RETURN cardinality(places);
 END $$;
 
--- Removes up to max_rows finished deliveries, in the ranges of history_by_endpoint from "place" up to an endpoint.
--- The place that it returns is null once those are done.
+-- Looks at up to max_rows old deliveries, in the ranges of history_by_endpoint from "place" up to an endpoint, and
+-- removes those that also finished long enough ago. The place that it returns is null once the ranges are done.
 CREATE FUNCTION webhooks_internal.expire_deliveries(INOUT place webhooks_internal.retention_place, until_endpoint integer,
   older_than interval, max_rows integer, OUT removed integer)
 LANGUAGE plpgsql AS $$
@@ -36,6 +36,7 @@ DECLARE
   events_below text := webhooks_internal.oldest_kept_event(older_than);
   range record;
   batch record;
+  seen integer := 0;
   rows tid[] := '{}';
   ids text[];
   event_ids text[];
@@ -57,20 +58,22 @@ BEGIN
     ) oldest
     ORDER BY r.key, r.rank
   LOOP
-    SELECT array_agg(h.ctid) AS rows, max(h.created_at) AS last INTO batch FROM (
-      SELECT h.ctid, h.created_at FROM webhooks_internal.history h
+    SELECT array_agg(h.ctid) FILTER (WHERE h.finished_at < range.cutoff) AS rows, count(*), max(h.created_at) AS last INTO batch FROM (
+      SELECT h.ctid, h.created_at, h.finished_at FROM webhooks_internal.history h
       WHERE h.endpoint = range.key AND h.state = range.state AND h.livemode = range.livemode
-        AND h.created_at >= range.oldest AND h.created_at < range.cutoff AND h.finished_at < range.cutoff
-      ORDER BY h.created_at LIMIT max_rows - cardinality(rows) FOR UPDATE SKIP LOCKED) h;
+        AND h.created_at >= range.oldest AND h.created_at < range.cutoff
+      ORDER BY h.created_at LIMIT max_rows - seen) h;
     rows := rows || batch.rows;
-    EXIT WHEN cardinality(rows) = max_rows;
+    seen := seen + batch.count;
+    EXIT WHEN seen = max_rows;
   END LOOP;
-  removed := cardinality(rows);
-  IF removed = max_rows THEN
+  IF seen = max_rows THEN
     place := (range.key, range.rank, batch.last);
   ELSE
     place := NULL;
   END IF;
+  rows := ARRAY(SELECT h.ctid FROM webhooks_internal.history h WHERE h.ctid = ANY (rows) FOR UPDATE SKIP LOCKED);
+  removed := cardinality(rows);
   IF removed > 0 THEN
     WITH gone AS (DELETE FROM webhooks_internal.history h WHERE h.ctid = ANY (rows) RETURNING h.id, h.event_id, h.livemode, h.attempts, h.attempted_at)
     SELECT array_agg(gone.event_id) FILTER (WHERE gone.event_id < events_below OR NOT gone.livemode),

@@ -13,12 +13,16 @@ BEGIN
     SELECT NULL, 86400 INTO progress, shortest_keep_seconds;
     RETURN;
   END IF;
+  SELECT * INTO mark FROM webhooks_internal.retention_mark;
+  IF mark.progress IS NOT NULL THEN
+    progress := mark.progress;
+    UPDATE webhooks_internal.retention_mark SET progress = NULL;
+  END IF;
   IF progress IS DISTINCT FROM 'events' THEN
     step := webhooks_internal.step_through_endpoints(progress::webhooks_internal.retention_place, NULL, max_rows);
     progress := coalesce(step.place::text, 'events');
     RETURN;
   END IF;
-  SELECT * INTO mark FROM webhooks_internal.retention_mark;
   step := webhooks_internal.step_through_events(mark.event_id, NULL, max_rows);
   -- Starting over now and then finds the events that were locked, or not yet committed, when the mark passed them.
   IF step.is_done AND step.after <> '' AND mark.started_at < now() - greatest(webhooks_internal.keep_events(), '1 day') THEN

@@ -21,22 +21,10 @@ CREATE EVENT TRIGGER webhooks_require_table_owner ON ddl_command_end WHEN TAG IN
 EXECUTE FUNCTION webhooks_internal.require_table_owner();
 
 -- A dump keeps only a column's present name, so a watch must hear of a rename when it happens.
--- The catalog is written directly, because CREATE OR REPLACE TRIGGER would enable a disabled trigger.
 CREATE FUNCTION webhooks_internal.follow_renames() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-  renamed record;
 BEGIN
-  FOR renamed IN SELECT objid, command FROM pg_event_trigger_ddl_commands() WHERE objsubid > 0 LOOP
-    WITH RECURSIVE affected (relation) AS (
-      SELECT c.oid FROM pg_class c WHERE c.oid = renamed.objid OR c.reloftype = (SELECT t.oid FROM pg_type t WHERE t.typrelid = renamed.objid)
-      UNION
-      SELECT i.inhrelid FROM affected JOIN pg_inherits i ON i.inhparent = affected.relation
-    )
-    UPDATE pg_trigger t SET tgargs = convert_to(webhooks_internal.watch_after(w.definition, renamed.command), getdatabaseencoding()) || '\x00'::bytea
-    FROM webhooks_internal.watch_trigger w JOIN affected USING (relation)
-    WHERE t.oid = w.oid AND t.tgnargs = 1;
-  END LOOP;
+  PERFORM webhooks_internal.follow_rename(objid, command) FROM pg_event_trigger_ddl_commands() WHERE objsubid > 0;
 END $$;
 
 CREATE EVENT TRIGGER webhooks_follow_renames ON ddl_command_end

@@ -50,10 +50,15 @@ impl Definition {
         self.columns.as_ref().is_some_and(|columns| columns == &["*"])
     }
 
+    pub fn keeps_back(&self, column: &str) -> bool {
+        self.exclude.iter().chain(&self.kept_back).any(|name| name == column)
+    }
+
     pub fn follow_rename(&mut self, old: &str, new: &str) {
-        // It can only have been the name of a column that was dropped.
-        self.kept_back.retain(|name| name != new);
-        self.kept_back.iter_mut().filter(|name| *name == old).for_each(|name| *name = new.to_owned());
+        let is_kept_back = self.keeps_back(old);
+        // The new name may be left over from a column that was dropped.
+        self.kept_back.retain(|name| name != old && name != new);
+        self.kept_back.extend(is_kept_back.then(|| new.to_owned()));
     }
 
     pub fn event_type(&self, operation: Operation) -> String {

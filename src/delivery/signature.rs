@@ -109,21 +109,26 @@ impl SignatureHeaders {
     }
 
     pub fn sign(&self, signer: &Signer, message: &Message, unix_seconds: u64, headers: &mut HeaderMap) {
-        let mut set = |name: &HeaderName, value: &str| {
-            headers.insert(name.clone(), HeaderValue::from_str(value).expect("ids and digests are ASCII"));
+        let mut set = |name: &HeaderName, value: &[u8]| {
+            headers.insert(name.clone(), HeaderValue::from_bytes(value).expect("ids and digests are ASCII"));
         };
         let time = unix_seconds.to_string();
-        let hex_digest = || hex::encode(signer.current.digest(&[&time], message.body));
-        set(&self.event_id, message.event_id);
+        let hex_digest = || {
+            let mut digits = [0; 64];
+            hex::encode_to_slice(signer.current.digest(&[&time], message.body), &mut digits)
+                .expect("two digits a byte");
+            digits
+        };
+        set(&self.event_id, message.event_id.as_bytes());
         match self.scheme {
             Scheme::Split => {
-                set(&self.delivery_id, message.delivery_id);
-                set(&self.timestamp, &time);
-                set(&self.signature, &["v1=", &hex_digest()].concat());
+                set(&self.delivery_id, message.delivery_id.as_bytes());
+                set(&self.timestamp, time.as_bytes());
+                set(&self.signature, &[b"v1=", &hex_digest()[..]].concat());
             }
             Scheme::Combined => {
-                set(&self.delivery_id, message.delivery_id);
-                set(&self.signature, &["t=", &time, ",v1=", &hex_digest()].concat());
+                set(&self.delivery_id, message.delivery_id.as_bytes());
+                set(&self.signature, &[b"t=", time.as_bytes(), b",v1=", &hex_digest()].concat());
             }
             Scheme::Standard => {
                 let overlapping = signer.previous.iter().filter(|(_, until)| unix_seconds < *until);
@@ -131,8 +136,8 @@ impl SignatureHeaders {
                     .chain(overlapping.map(|(key, _)| key))
                     .map(|key| format!("v1,{}", STANDARD.encode(key.digest(&[message.event_id, &time], message.body))))
                     .collect();
-                set(&self.timestamp, &time);
-                set(&self.signature, &signatures.join(" "));
+                set(&self.timestamp, time.as_bytes());
+                set(&self.signature, signatures.join(" ").as_bytes());
             }
         }
     }

@@ -7,6 +7,7 @@ mod index;
 use super::datum::{ToSql, split};
 use super::error::preserving;
 use super::invalidation::Freshness;
+use super::privilege::as_extension;
 use super::spi::{Parameters, Tuples, column_types};
 use super::{catalog, list};
 use index::Index;
@@ -90,15 +91,17 @@ impl Prepared {
             freshness.depend_on(oid);
             let executor = pg_sys::CreateExecutorState();
             let caller = pg_sys::MemoryContextSwitchTo((*executor).es_query_cxt);
-            let descriptor = pg_sys::CreateTupleDescCopy((*table).rd_att);
+            // With its defaults, since readers see those in the columns that a short tuple lacks, and so must indexes.
+            let descriptor = pg_sys::CreateTupleDescCopyConstr((*table).rd_att);
             let slot = pg_sys::MakeSingleTupleTableSlot(descriptor, &raw const pg_sys::TTSOpsVirtual);
             let expressions = pg_sys::MakePerTupleExprContext(executor);
             let index_oids = list::cells(pg_sys::RelationGetIndexList(table)).iter().map(|cell| cell.oid_value);
             let indexes = index_oids.inspect(|oid| freshness.depend_on(*oid)).map(|oid| Index::new(oid, executor));
-            let indexes = indexes.filter(Index::is_ready).collect();
+            // The writer need not have the right to an index's functions, which is checked here.
+            let indexes = as_extension(|| indexes.filter(Index::is_ready).collect());
             let types = column_types(descriptor);
             (*slot).tts_isnull.write_bytes(1, types.len());
-            let columns = ManuallyDrop::new(pgrx::PgTupleDesc::from_pg_unchecked((*table).rd_att));
+            let columns = ManuallyDrop::new(pgrx::PgTupleDesc::from_pg_unchecked(descriptor));
             let required =
                 (1..).zip(columns.iter()).filter(|(_, column)| column.attnotnull).last().map_or(0, |(count, _)| count);
             pg_sys::MemoryContextSwitchTo(caller);

@@ -38,6 +38,16 @@ impl Retention {
         shortest_keep.map_or(Duration::ZERO, |keep| keep.clamp(SHORTEST_INTERVAL, VISIT_INTERVAL))
     }
 
+    /// Leaves an unfinished pass for the next worker.
+    pub fn hand_over(&self, session: &mut Session) {
+        if let Some(progress) = &self.progress {
+            session.transaction(|| {
+                query!("retention_hand_over").run(&[progress]);
+                Ok(())
+            });
+        }
+    }
+
     /// A step also comes early when deliveries are `recorded` nearly as fast as steps remove them.
     pub fn step(&mut self, session: &mut Session, recorded: usize) {
         const RECORDED_PER_STEP: usize = ROWS_PER_STEP as usize * 9 / 10;

@@ -30,6 +30,16 @@ fn indexes_of_every_kind_are_kept_up() {
 }
 
 #[test]
+fn an_index_may_use_a_function_that_the_writer_may_not_call() {
+    let fx = Fixture::new();
+    let email = "webhooks_internal.subscriber_email(data)";
+    fx.db.execute(&format!("CREATE INDEX ON webhooks_internal.event ({email}) WHERE {email} IS NOT NULL"));
+    fx.cluster.create_user("shop", "IN ROLE webhooks_emitter").emit("order.paid", r#"{"subscriber": {"email": "a"}}"#);
+    fx.db.execute("SET enable_seqscan = off");
+    assert_eq!(fx.db.count(&format!("webhooks_internal.event WHERE {email} = 'a'")), 1);
+}
+
+#[test]
 fn an_added_column_stays_null_and_one_that_may_not_be_null_is_a_clear_error() {
     let fx = Fixture::with_endpoint("crm");
     fx.emit_and_wait("state = 'success'");
@@ -39,6 +49,13 @@ fn an_added_column_stays_null_and_one_that_may_not_be_null_is_a_clear_error() {
     }
     fx.emit_and_wait("state = 'success'");
     assert_eq!(fx.db.count("webhooks_internal.history WHERE added IS NULL"), 2);
+
+    fx.db.execute(
+        "ALTER TABLE webhooks_internal.history ADD region text DEFAULT 'eu';
+         CREATE INDEX ON webhooks_internal.history (region); SET enable_seqscan = off",
+    );
+    fx.emit_and_wait("state = 'success'");
+    assert_eq!(fx.db.count("webhooks_internal.history WHERE region = 'eu'"), 3);
 
     fx.db.execute("ALTER TABLE webhooks_internal.event ADD needed int NOT NULL DEFAULT 1");
     fx.db.error("SELECT webhooks.emit('order.paid', '{}')").assert_sqlstate("55000").assert_mentions("does not match");

@@ -115,7 +115,10 @@ fn every_way_of_framing_a_response_is_read() {
         assert_eq!(excerpt_of(&fx, Reply::raw(response)), "thanks", "{response}");
     }
     let too_long = Reply::ok().header("X-Long", "x".repeat(100_000));
-    for (reply, error) in [(Reply::raw("SSH-2.0\r\n"), "not valid HTTP"), (too_long, "head is longer")] {
+    let never_final = Reply::raw("HTTP/1.1 102 Processing\r\n\r\n".repeat(10_000));
+    for (reply, error) in
+        [(Reply::raw("SSH-2.0\r\n"), "not valid HTTP"), (too_long, "head is longer"), (never_final, "head is longer")]
+    {
         fx.receiver.reply("/crm", reply);
         fx.emit_and_wait(&format!("state = 'pending' AND error ~ '{error}'"));
     }

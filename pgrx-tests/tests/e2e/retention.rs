@@ -187,3 +187,35 @@ fn the_urls_of_a_deleted_endpoint_go_with_its_history() {
     fx.db.call("define_profile('brief', keep_success => '0', keep_failed => '0', keep_test => '0')");
     fx.db.wait_for(stored, "0|1");
 }
+
+#[test]
+fn a_step_is_small_also_where_old_deliveries_finished_late_and_must_stay() {
+    let fx = Fixture::with_settings(&[("webhooks.enabled", "off")]);
+    fx.endpoint("crm");
+    fx.db.emit_many("order.paid", 2000);
+    fx.db.call("cancel(endpoint => 'crm')");
+    fx.db.execute("UPDATE webhooks_internal.history SET created_at = created_at - '1 year'::interval");
+    let reached = fx.db.count(
+        "webhooks_internal.history
+         WHERE created_at <= (SELECT (place).after FROM webhooks_internal.step_through_endpoints(NULL, NULL, 500))",
+    );
+    assert_eq!((reached, &*fx.db.call("purge()")), (500, "0"));
+}
+
+#[test]
+fn a_worker_that_leaves_in_the_middle_of_a_pass_hands_it_over() {
+    let fx = Fixture::with_settings(&[("webhooks.keep_events", "0")]);
+    // Only the last step of a pass touches this table.
+    fx.db.execute(
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''not yet''; END';
+         CREATE TRIGGER refuse BEFORE DELETE ON webhooks_internal.notification EXECUTE FUNCTION refuse()",
+    );
+    fx.db.emit("nobody.listens", "{}");
+    fx.db.wait_until("SELECT detail ~ 'not yet' FROM webhooks.health WHERE name = 'worker'");
+    fx.db.terminate_worker();
+    let progress = "SELECT progress FROM webhooks_internal.retention_mark";
+    fx.db.wait_for(progress, "events");
+    fx.db.execute("DROP TRIGGER refuse ON webhooks_internal.notification");
+    fx.db.wait_for(progress, "NULL");
+    fx.db.wait_for("SELECT count(*) FROM webhooks.events", "0");
+}

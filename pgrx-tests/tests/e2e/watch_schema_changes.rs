@@ -14,6 +14,7 @@ fn a_renamed_column_never_sends_what_was_kept_back() {
         "DROP name; RENAME secret TO hash; ADD extra text",
         "DROP name; RENAME secret TO former; ADD secret text",
         "DROP name; RENAME secret TO name; ADD secret text",
+        "ADD fresh text; DROP secret; RENAME fresh TO secret; ALTER secret SET DEFAULT 'hunter2'; RENAME secret TO hash",
     ];
     let fx = Fixture::new();
     let mut inserts = Vec::new();
@@ -77,6 +78,17 @@ fn a_rename_is_followed_however_it_reaches_the_table() {
     }
     fx.db.execute("ALTER TABLE quiet DISABLE TRIGGER USER; ALTER TABLE quiet RENAME \"Pass Wörd\" TO other");
     assert_eq!(fx.db.types_of("INSERT INTO quiet VALUES (2)"), "");
+}
+
+#[test]
+fn a_rename_is_followed_by_a_watch_that_is_newer_than_its_snapshot() {
+    let (fx, insert) = (Fixture::new(), "INSERT INTO users VALUES (1, 'hunter2')");
+    fx.db.execute("CREATE TABLE users (id int, secret text)");
+    let migration = fx.cluster.connect();
+    migration.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+    fx.db.call("watch('users', '{*}', exclude => '{secret}')");
+    migration.execute("ALTER TABLE users RENAME secret TO hash; COMMIT");
+    assert_eq!(fx.db.data_of(insert)["record"], json!({"id": 1}));
 }
 
 #[test]

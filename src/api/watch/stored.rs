@@ -25,10 +25,16 @@ sql_functions! {
         Ok(stored.map(|stored| Jsonb::of(&stored)).filter(|json| !json.0.contains("\\u0000")))
     }
 
-    fn watch_after(definition: String, command: Command) -> Result<String> {
-        let (Command::RenameColumn { old, new }, Ok(mut stored)) = (command, serde_json::from_str(&definition)) else {
-            return Ok(definition);
-        };
+    /// A watch may be newer than the migration's snapshot.
+    fn follow_rename(relation: Oid, command: Command) -> Result<()> {
+        if let Command::RenameColumn { old, new } = command {
+            query!("follow_rename").latest_rows(&[&relation, &old, &new], |_| ());
+        }
+        Ok(())
+    }
+
+    fn renamed_in_watch(definition: String, old: Text, new: Text) -> Result<String> {
+        let Ok(mut stored) = serde_json::from_str(&definition) else { return Ok(definition) };
         match &mut stored {
             Stored::Table(watch) => watch.follow_rename(&old, &new),
             Stored::Subscribers(watch) => watch.follow_rename(&old, &new),

@@ -22,7 +22,7 @@ impl<'a> Columns<'a> {
         let account = named(table, definition.account_column.as_slice(), &mut problems).pop();
         let key = table.primary_key();
         let is_shown = |column: &&Column| match definition.payload {
-            Some(_) => !definition.exclude.contains(&column.name) && !definition.kept_back.contains(&column.name),
+            Some(_) => !definition.keeps_back(&column.name),
             None => sent.iter().any(|sent| sent.index == column.index),
         };
         let shown_key = key.iter().copied().filter(is_shown).collect();

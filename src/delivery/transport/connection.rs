@@ -49,12 +49,9 @@ impl Connection {
     pub async fn post(&mut self, request: &Request<'_>) -> Result<Response, Failure> {
         self.heard_back = false;
         let (mut call, head) = write_head(request).expect("the URL and the headers were checked");
-        let exchange = async {
-            // A receiver may answer and hang up before the body ends, so go on to read.
-            let is_sent = self.send(&head, request.body).await.is_ok();
-            Ok((is_sent, self.read_head(&mut call).await?))
-        };
-        let (is_sent, head) = Phase::Response.within(request.deadline, exchange).await?;
+        // A receiver may answer before the body ends and then hang up or stop reading, so go on to read.
+        let is_sent = matches!(timeout_at(request.deadline.into(), self.send(&head, request.body)).await, Ok(Ok(())));
+        let head = Phase::Response.within(request.deadline, self.read_head(&mut call)).await?;
         let mut body = Vec::new();
         let must_close = match call.proceed().expect("the head has been read") {
             RecvResponseResult::Cleanup(call) => call.must_close_connection(),
@@ -75,15 +72,17 @@ impl Connection {
         self.wire.flush().await
     }
 
+    /// Interim responses come first, and count towards the limit.
     async fn read_head(&mut self, call: &mut Call<RecvResponse>) -> io::Result<http::response::Parts> {
+        let mut parsed = 0;
         loop {
-            let (used, head) = call.try_response(&self.unread, false).map_err(malformed)?;
-            self.unread.drain(..used);
-            match head {
-                Some(head) => return Ok(head.into_parts().0),
-                None if used == 0 => self.read_more().await?,
-                // That was an interim response.
-                None => {}
+            let (used, head) = call.try_response(&self.unread[parsed..], false).map_err(malformed)?;
+            parsed += used;
+            if let Some(head) = head {
+                self.unread.drain(..parsed);
+                return Ok(head.into_parts().0);
+            } else if used == 0 {
+                self.read_more().await?;
             }
         }
     }

@@ -19,6 +19,7 @@ impl Index {
             let index = pg_sys::index_open(oid, LOCK);
             let info = pg_sys::BuildIndexInfo(index);
             pg_sys::index_close(index, LOCK);
+            (*info).ii_ExpressionsState = pg_sys::ExecPrepareExprList((*info).ii_Expressions, executor);
             Self { oid, info, predicate: pg_sys::ExecPrepareQual((*info).ii_Predicate, executor) }
         }
     }

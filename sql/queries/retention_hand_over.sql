@@ -1,0 +1,1 @@
+UPDATE webhooks_internal.retention_mark SET progress = $1
