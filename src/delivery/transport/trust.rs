@@ -1,16 +1,15 @@
 //! The certificate authorities that we trust.
 
 use super::failure::is_shortage;
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519, X25519MLKEM768};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use std::path::Path;
 use std::sync::Arc;
 
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but is small and is ready at once in a new worker"
-)]
 pub fn tls_config(ca_file: Option<&Path>) -> Result<Arc<ClientConfig>, String> {
     let mut roots = ca_file.map_or_else(|| Ok(RootCertStore::empty()), read_ca_file)?;
     let system = rustls_native_certs::load_native_certs();
@@ -19,7 +18,9 @@ pub fn tls_config(ca_file: Option<&Path>) -> Result<Arc<ClientConfig>, String> {
         return Err(format!("could not read the system's certificate authorities: {error}"));
     }
     roots.add_parsable_certificates(system.certs);
-    let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    // The default order offers P-384 to a receiver with no post-quantum exchange, which costs OpenSSL milliseconds.
+    let kx_groups = vec![X25519MLKEM768, X25519, SECP256R1, SECP384R1];
+    let config = ClientConfig::builder_with_provider(Arc::new(CryptoProvider { kx_groups, ..default_provider() }))
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?
         .with_root_certificates(roots)
