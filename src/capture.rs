@@ -5,6 +5,7 @@
 
 pub mod definition;
 pub mod expression;
+pub mod renamed;
 pub mod subscribers;
 pub mod table;
 mod watch;
@@ -83,12 +84,15 @@ pub fn problem(trigger: Oid) -> Result<Option<String>> {
     Ok((!problems.is_empty()).then(|| problems.join(" ")))
 }
 
-/// Unlike `emit`, this refuses nothing: whatever a row holds, its event is stored.
+/// Unlike `emit`, this refuses nothing: whatever a row holds, its event is stored, if its type is sent at all.
 fn store(account: &str, kind: &str, subject: Option<&str>, data: &[u8]) {
     let account = shortened(account, outbox::MAX_ACCOUNT_BYTES);
     let subject = subject.map(|subject| shortened(subject, outbox::MAX_SUBJECT_BYTES));
     let data = str::from_utf8(data).expect("JSON made of text");
-    Event::new(&account, data, subject.as_deref()).store(&outbox::routing(&account, kind));
+    let routing = outbox::routing(&account, kind);
+    if routing.available {
+        Event::new(&account, data, subject.as_deref()).store(&routing);
+    }
 }
 
 /// Keeps long texts distinct by ending them with a digest.

@@ -15,7 +15,7 @@ package_extension() {
     install -D -t "$bundle/lib" "$root/built$("$1" --pkglibdir)/webhooks.so"
     strip --strip-unneeded --remove-section=.comment "$bundle/lib/webhooks.so"
     install -D -m 644 -t "$bundle/share/extension" "$root/built$("$1" --sharedir)"/extension/*
-    install -m 644 README.md "$bundle"
+    install_manual "$bundle"
     tar --create --gzip --owner=0 --group=0 --directory="$root" \
         --file="$out/$name-$version-linux-$(dpkg --print-architecture).tar.gz" "${bundle##*/}"
 
@@ -26,6 +26,13 @@ package_extension() {
     ls -1 "${out#"$PWD"/}/$name"[-_]"$version"*
 }
 
+# With the files that the manual tells users to run or copy.
+install_manual() {
+    mkdir -p "$1"
+    cp -r --no-preserve=mode README.md CHANGELOG.md docs examples monitoring "$1"
+    find "$1" -name __pycache__ -prune -exec rm -r {} +
+}
+
 # Usage: lay_out_deb DIRECTORY BUNDLE MAJOR VERSION
 lay_out_deb() {
     local deb=$1 bundle=$2 major=$3 version=$4-1 name=postgresql-$3-webhooks maintainer
@@ -34,7 +41,7 @@ lay_out_deb() {
     say "The package's maintainer is $maintainer. DEBFULLNAME and DEBEMAIL name another."
     install -D -m 644 -t "$deb/usr/lib/postgresql/$major/lib" "$bundle"/lib/*
     install -D -m 644 -t "$deb/usr/share/postgresql/$major/extension" "$bundle"/share/extension/*
-    install -D -m 644 -t "$doc" README.md
+    install_manual "$doc"
     gzip -9n <CHANGELOG.md >"$doc/changelog.gz"
     gzip -9n >"$doc/changelog.Debian.gz" <<CHANGELOG
 $name ($version) UNRELEASED; urgency=medium

@@ -8,6 +8,8 @@ CREATE FUNCTION webhooks_internal.warn(message text, hint text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_warn';
 
 -- Each returns its input in the form that is stored, or raises the error that names the broken rule.
+CREATE FUNCTION webhooks_internal.trimmed(value text)
+RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_trimmed';
 CREATE FUNCTION webhooks_internal.check_account(account text)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_account';
 CREATE FUNCTION webhooks_internal.check_url(url text, internal boolean)

@@ -17,9 +17,6 @@ LANGUAGE sql AS $$
   SELECT webhooks_internal.fail('22023', parameter, format('invalid value for %s', parameter), rule) WHERE NOT is_kept
 $$;
 
-CREATE FUNCTION webhooks_internal.trimmed(value text) RETURNS text
-LANGUAGE sql IMMUTABLE RETURN btrim(value, E' \t\r\n');
-
 -- For keywords, profile names and generated ids.
 CREATE FUNCTION webhooks_internal.keyword(value text) RETURNS text
 LANGUAGE sql IMMUTABLE RETURN lower(webhooks_internal.trimmed(value) COLLATE "C") COLLATE "default";

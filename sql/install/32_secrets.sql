@@ -84,7 +84,7 @@ BEGIN
     schemes := webhooks_internal.account_schemes(webhooks_internal.check_account(account));
     IF NOT EXISTS (SELECT FROM webhooks_internal.secret s WHERE s.account = account AND s.owner = 0) THEN
       PERFORM webhooks_internal.fail('42704', 'account', format('account "%s" has no secret', account),
-        hint => 'Make one with webhooks.generate_secret(), or name an endpoint that has its own.');
+        hint => 'Make one with webhooks.generate_secret(), or for an endpoint that has its own, pass endpoint => its id.');
     END IF;
   END IF;
   PERFORM webhooks_internal.check_rule('overlap', overlap BETWEEN '0' AND '1 year', 'It must be between 0 and 1 year.');

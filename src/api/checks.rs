@@ -22,6 +22,10 @@ sql_functions! {
         Ok(())
     }
 
+    fn trimmed(value: Text) -> Result<String> {
+        Ok(value.trim().to_owned())
+    }
+
     fn check_account(account: Text) -> Result<String> {
         parse_account(&account).map(str::to_owned)
     }

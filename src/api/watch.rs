@@ -11,7 +11,7 @@ use crate::capture::table::{Column, Table};
 use crate::capture::{self, shortened};
 use crate::invalid::quoted;
 use crate::postgres::datum::Text;
-use crate::postgres::error::{Error, Result, code};
+use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::privilege::{SAFE_PATH, as_extension, has_privileges_of};
 use crate::postgres::{Oid, catalog, guc};
 use crate::routing::event_type;
@@ -50,8 +50,12 @@ sql_functions! {
             payload: payload.map(function_name).transpose()?,
             account: parse_account(&account)?.to_owned(),
             account_column: account_column.map(|name| find_column(&table, &name, "account_column").map(|column| column.name.clone())).transpose()?,
+            renamed: Default::default(),
         };
         check_definition(&table, &definition)?;
+        if event.is_none() {
+            warn_of_other_watches(&table, &definition.event);
+        }
         Trigger::create(&table, &trigger_name(&definition.event), &definition.operations, "capture_row", &definition);
         Ok(())
     }
@@ -189,6 +193,21 @@ fn check_definition(table: &Table, definition: &Definition) -> Result<()> {
             .hint(SQL_HINT)
             .parameter(parameter)),
         None => Ok(()),
+    }
+}
+
+/// The default event is the table's name, so after a rename a call that used to replace the watch adds one.
+fn warn_of_other_watches(table: &Table, event: &str) {
+    let others = Trigger::on_table(table.oid);
+    if others.iter().all(|other| other.name != trigger_name(event))
+        && let Some(other) = others.iter().find_map(Trigger::definition::<Definition>)
+    {
+        Error::new(
+            code::WARNING,
+            format!("table {} also has a watch for {}", quoted(&table.name), quoted(&other.event)),
+        )
+        .hint("Both emit. To replace that one, pass its name as event, or remove it with webhooks.unwatch().")
+        .report(Level::Warning);
     }
 }
 

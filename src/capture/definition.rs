@@ -1,5 +1,6 @@
 //! A watch as it is stored: JSON in its trigger's one argument.
 
+use super::renamed::Renamed;
 use super::table::Table;
 use crate::postgres::Oid;
 use crate::postgres::catalog::{identifier, literal};
@@ -43,6 +44,8 @@ pub struct Definition {
     pub search_path: String,
     pub account: String,
     pub account_column: Option<String>,
+    /// Not for the columns that are sent, whose names are what receivers see.
+    pub renamed: Renamed,
 }
 
 impl Definition {
@@ -55,6 +58,7 @@ impl Definition {
     }
 
     pub fn follow_rename(&mut self, old: &str, new: &str) {
+        self.renamed.follow(self.changed.iter().chain(&self.account_column), old, new);
         let is_kept_back = self.keeps_back(old);
         // The new name may be left over from a column that was dropped.
         self.kept_back.retain(|name| name != old && name != new);

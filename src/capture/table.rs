@@ -94,7 +94,3 @@ impl Table {
         format!("{}.{}", identifier(&self.schema), identifier(&self.name))
     }
 }
-
-pub fn missing_column(name: &str) -> String {
-    format!("Column \"{name}\" was renamed or dropped.")
-}

@@ -51,13 +51,15 @@ impl Value<'_> {
         })
     }
 
-    /// What the type's input function reads back.
+    /// What the type's input function reads back. The padding of a `char(n)` is no part of its value.
     pub fn text(self) -> Option<String> {
         let (mut output, mut is_varlena) = (pg_sys::InvalidOid, false);
         // SAFETY: the datum has the type whose output function is called.
         self.datum.map(|datum| unsafe {
             pg_sys::getTypeOutputInfo(self.type_oid, &mut output, &mut is_varlena);
-            text::take_c_string(pg_sys::OidOutputFunctionCall(output, datum))
+            let text = text::take_c_string(pg_sys::OidOutputFunctionCall(output, datum));
+            let is_padded = text.ends_with(' ') && pg_sys::getBaseType(self.type_oid) == pg_sys::BPCHAROID;
+            if is_padded { text.trim_end_matches(' ').to_owned() } else { text }
         })
     }
 

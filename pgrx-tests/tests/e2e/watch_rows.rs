@@ -235,3 +235,11 @@ fn a_trigger_written_by_hand_sends_nothing_that_watch_would_refuse_or_not_unders
         assert_eq!(fx.db.watch_problems().is_empty(), !events.is_empty());
     }
 }
+
+#[test]
+fn a_type_that_is_made_unavailable_is_not_emitted_and_the_write_goes_on() {
+    let fx = Fixture::new();
+    fx.db.execute("CREATE TABLE items (id int); SELECT webhooks.watch('items', '{id}')");
+    fx.db.call("define_event_type('items.created', available => false)");
+    assert_eq!(fx.db.types_of("INSERT INTO items VALUES (1); DELETE FROM items"), "items.deleted");
+}

@@ -189,3 +189,18 @@ fn a_watch_that_loses_its_sql_or_its_account_sends_keys_until_it_is_mended() {
     }
     assert_eq!(fx.db.data_of(&format!("DROP FUNCTION whole; DROP TYPE other CASCADE; {insert}"))["truncated"], true);
 }
+
+#[test]
+fn a_renamed_account_column_still_names_the_account_and_a_renamed_table_warns_of_a_second_watch() {
+    let fx = Fixture::new();
+    fx.db.execute(
+        "CREATE TABLE orders (id char(8) PRIMARY KEY, org char(8), status text);
+         SELECT webhooks.watch('orders', '{id}', changed => '{status}', account_column => 'org');
+         ALTER TABLE orders RENAME org TO tenant; ALTER TABLE orders RENAME status TO stage; ALTER TABLE orders RENAME TO sales;
+         INSERT INTO sales VALUES ('a', 'acme'); UPDATE sales SET tenant = 'other'",
+    );
+    assert_eq!(fx.db.value("SELECT account, subject FROM webhooks.events"), "acme|orders:a");
+    assert_eq!(fx.db.watch_problems(), "");
+    fx.db.call("watch('sales', '{id}')");
+    fx.db.take_notices().remove(0).assert_mentions("also has a watch for \"orders\"");
+}

@@ -35,7 +35,7 @@ sql_functions! {
                 subscribers_oid: subscribers.to_u32(),
                 role: *role,
                 mapping: mapping.clone(),
-                renamed: BTreeMap::new(),
+                renamed: Default::default(),
                 unsubscribed_status: unsubscribed_status.trim().to_owned(),
                 account: account.to_owned(),
             };

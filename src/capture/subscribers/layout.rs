@@ -1,6 +1,7 @@
 //! The tables that subscriber events come from, and how a watch of them is stored.
 
 use crate::capture::definition::Operation;
+use crate::capture::renamed::Renamed;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -96,23 +97,15 @@ pub struct Definition {
     pub role: Role,
     /// The user's name for each column that exists, under names such as `subscribers.email`.
     pub mapping: BTreeMap<String, String>,
-    /// What this table's mapped columns are called now, where that differs.
-    pub renamed: BTreeMap<String, String>,
+    pub renamed: Renamed,
     pub unsubscribed_status: String,
     pub account: String,
 }
 
 impl Definition {
-    /// A column that takes over a mapped name also takes over its job.
     pub fn follow_rename(&mut self, old: &str, new: &str) {
         let mapped = (0..self.role.columns().len()).filter_map(|at| self.mapping.get(&mapping_key(self.role, at)));
-        for name in mapped {
-            if name == new {
-                self.renamed.remove(name);
-            } else if name == old || self.renamed.get(name).is_some_and(|present| present == old) {
-                self.renamed.insert(name.clone(), new.to_owned());
-            }
-        }
+        self.renamed.follow(mapped, old, new);
     }
 
     pub fn column(&self, role: Role, at: usize) -> Option<&String> {

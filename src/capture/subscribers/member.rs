@@ -1,7 +1,7 @@
 //! One table of a subscriber watch as it is now, and reading rows from it.
 
 use super::layout::{Definition, Role, at};
-use crate::capture::table::{Column, Table, missing_column};
+use crate::capture::table::{Column, Table};
 use crate::postgres::catalog::identifier;
 use crate::postgres::datum::ToSql;
 use crate::postgres::error::Result;
@@ -27,9 +27,7 @@ impl Member {
     pub fn new(table: Table, definition: &Definition, problems: &mut Vec<String>) -> Option<Self> {
         let role = definition.role;
         let find = |at| {
-            let name = definition.column(role, at)?;
-            let column = table.column(name).or_else(|| table.column(definition.renamed.get(name)?));
-            problems.extend(column.is_none().then(|| missing_column(name)));
+            let column = definition.renamed.find(definition.column(role, at)?, &table, problems);
             column.filter(|column| column.computed_from.is_none()).cloned()
         };
         let mut columns: Vec<_> = (0..role.columns().len()).map(find).collect();
@@ -98,6 +96,7 @@ impl Member {
         let name = identifier(&key.name);
         let matches = match (compare_as_text, key.is_plain) {
             (true, _) if key.ignores_case() => format!("lower(concat({name})) = ANY ($1)"),
+            (true, _) if key_type == "bpchar" => format!("rtrim(concat({name})) = ANY ($1)"),
             (true, _) => format!("concat({name}) = ANY ($1)"),
             (false, true) => format!("{name} = ANY ($1::{key_type}[])"),
             (false, false) => format!("{name}::{key_type} OPERATOR({equality_schema}.=) ANY ($1::{key_type}[])"),

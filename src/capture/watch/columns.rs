@@ -1,7 +1,8 @@
 //! Which of a table's present columns a watch uses.
 
 use crate::capture::definition::Definition;
-use crate::capture::table::{Column, Table, missing_column};
+use crate::capture::renamed::Renamed;
+use crate::capture::table::{Column, Table};
 
 pub struct Columns<'a> {
     pub sent: Vec<&'a Column>,
@@ -18,8 +19,9 @@ impl<'a> Columns<'a> {
     pub fn find(table: &'a Table, definition: &Definition) -> Self {
         let mut problems = Vec::new();
         let sent = sent(table, definition, &mut problems);
-        let changed = named(table, &definition.changed, &mut problems);
-        let account = named(table, definition.account_column.as_slice(), &mut problems).pop();
+        let mut followed = |name: &String| definition.renamed.find(name, table, &mut problems);
+        let changed: Vec<_> = definition.changed.iter().filter_map(&mut followed).collect();
+        let account = definition.account_column.as_ref().and_then(followed);
         let key = table.primary_key();
         let is_shown = |column: &&Column| match definition.payload {
             Some(_) => !definition.keeps_back(&column.name),
@@ -50,12 +52,6 @@ fn sent<'a>(table: &'a Table, definition: &Definition, problems: &mut Vec<String
     columns
 }
 
-/// Finds the named columns, and notes each that is gone.
 fn named<'a>(table: &'a Table, names: &[String], problems: &mut Vec<String>) -> Vec<&'a Column> {
-    for problem in names.iter().filter(|name| table.column(name).is_none()).map(|name| missing_column(name)) {
-        if !problems.contains(&problem) {
-            problems.push(problem);
-        }
-    }
-    names.iter().filter_map(|name| table.column(name)).collect()
+    names.iter().filter_map(|name| Renamed::default().find(name, table, problems)).collect()
 }
