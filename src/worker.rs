@@ -104,7 +104,7 @@ impl Worker {
                 self.record();
                 self.retention.step(&mut self.session, self.recorder.take_count());
             }
-            process::wait(self.time_to_next_work().min(TICK));
+            background::wait(self.time_to_next_work().min(TICK));
         }
     }
 
@@ -249,7 +249,7 @@ impl Worker {
         let since = Instant::now();
         while self.sender.inspect(Scheduler::in_flight) > 0 && since.elapsed() < GRACE {
             self.record_now();
-            process::wait(Duration::from_millis(20));
+            background::wait(Duration::from_millis(20));
         }
         self.recorder.hurry();
         self.record_now();

@@ -55,7 +55,7 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
 
 pub struct Client {
     dialer: Dialer,
-    pool: Mutex<Pool<Connection>>,
+    pool: Mutex<Pool>,
 }
 
 impl Client {

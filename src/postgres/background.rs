@@ -1,6 +1,7 @@
 //! Starting background workers, and being one.
 
 use super::error::boundary;
+use super::process;
 use pgrx::bgworkers::{BackgroundWorkerBuilder, BgWorkerStartTime};
 use pgrx::pg_sys::{self, Datum, Oid};
 use std::ffi::{CStr, c_int};
@@ -71,6 +72,14 @@ pub fn connect(database: Option<Oid>) {
             0,
         );
     }
+}
+
+/// Like a session between statements, a worker between transactions has nothing to cancel.
+pub fn wait(timeout: Duration) {
+    process::sleep(timeout);
+    // SAFETY: the flag is a `sig_atomic_t`.
+    unsafe { (&raw mut pg_sys::QueryCancelPending).write_volatile(0) };
+    process::check_for_interrupts();
 }
 
 pub fn is_asked_to_stop() -> bool {

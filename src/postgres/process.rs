@@ -16,8 +16,8 @@ pub fn check_for_interrupts() {
     pgrx::check_for_interrupts!();
 }
 
-/// Sleeps until the latch is set or the time is up, then serves interrupts.
-pub fn wait(timeout: Duration) {
+/// Sleeps until the latch is set or the time is up. The caller then serves interrupts.
+pub(super) fn sleep(timeout: Duration) {
     let events = (pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH) as i32;
     let milliseconds = timeout.as_micros().div_ceil(1000).min(i32::MAX as u128);
     // SAFETY: the latch is this process's own.
@@ -25,10 +25,9 @@ pub fn wait(timeout: Duration) {
         pg_sys::WaitLatch(pg_sys::MyLatch, events, milliseconds as _, pg_sys::PG_WAIT_EXTENSION);
         pg_sys::ResetLatch(pg_sys::MyLatch);
     }
-    check_for_interrupts();
 }
 
-/// A function with which any thread can end the main thread's `wait`. Postgres's handler for
+/// A function with which any thread can end the main thread's `sleep`. Postgres's handler for
 /// the signal sets the latch, so no other thread touches Postgres and no descriptor is needed.
 pub fn waker() -> impl Fn() + Send + Sync + 'static {
     // SAFETY: it has no precondition.
@@ -69,9 +68,10 @@ pub fn interruptibly<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + S
     loop {
         match receiver.try_recv() {
             Ok(result) => return result.map_err(|error| failed(&error)),
-            Err(mpsc::TryRecvError::Empty) => wait(Duration::from_secs(1)),
+            Err(mpsc::TryRecvError::Empty) => sleep(Duration::from_secs(1)),
             Err(error) => return Err(failed(&error)),
         }
+        check_for_interrupts();
     }
 }
 

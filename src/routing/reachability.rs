@@ -38,3 +38,16 @@ pub fn obstacle(patterns: &[String], filter: &Filter, catalog: &[KnownType]) -> 
         "The endpoint subscribes only to event types that are not sent yet."
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notices_reach_a_subscriber_to_them_unless_it_has_a_filter() {
+        let judge = |pattern: &str, filter| obstacle(&[pattern.into()], &Filter::parse(filter).unwrap(), &[]);
+        assert_eq!([judge("webhook.*", "{}"), judge("Webhook.Delivery_Dead", "{}")], [None; 2]);
+        assert!(judge("webhook.*", r#"{"shop": "oslo"}"#).unwrap().contains("filter"));
+        assert!(judge("webhook.test", "{}").unwrap().contains("not sent"));
+    }
+}

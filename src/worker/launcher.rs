@@ -4,7 +4,7 @@ use crate::board::{self, Departure};
 use crate::postgres::background::{self, Handle};
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::shared::Latch;
-use crate::postgres::{Oid, catalog, process, transaction};
+use crate::postgres::{Oid, catalog, transaction};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -32,7 +32,7 @@ fn run_launcher(_: u64) -> Result<()> {
         launcher.reap();
         launcher.take_requests();
         let wait = launcher.start_due_workers();
-        process::wait(wait);
+        background::wait(wait);
     }
     background::exit_to_restart();
     Ok(())

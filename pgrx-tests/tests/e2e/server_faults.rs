@@ -83,3 +83,15 @@ fn a_standby_older_than_the_extension_shows_the_views_and_takes_over() {
     reader.wait_for_delivery(&event, "state = 'success'");
     assert!(Scheme::DEFAULT.verifies(&fx.receiver.requests()[2], &fx.secret));
 }
+
+#[test]
+fn cancelling_the_workers_query_repeats_no_request() {
+    let fx = Fixture::with_endpoint("crm");
+    let gate = fx.receiver.hold_replies("/crm", Reply::ok());
+    let event = fx.db.emit("order.paid", "{}");
+    fx.receiver.wait_for(1);
+    fx.db.execute("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE backend_type LIKE 'webhooks%'");
+    gate.open();
+    fx.db.wait_for_delivery(&event, "state = 'success'");
+    assert_eq!(fx.receiver.request_count(), 1);
+}

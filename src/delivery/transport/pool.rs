@@ -1,5 +1,6 @@
-//! Idle connections by origin. ureq's own pool scans every connection on each use.
+//! Idle connections by origin.
 
+use super::connection::Connection;
 use crate::delivery::destination::Origin;
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -7,28 +8,23 @@ use std::time::{Duration, Instant};
 /// Firewalls forget quiet connections without a word, and a request on one would only time out.
 const MAX_IDLE: Duration = Duration::from_secs(30);
 
-pub struct Pool<C> {
+#[derive(Default)]
+pub struct Pool {
     /// The most recently used connection is at the back.
-    idle: HashMap<Origin, VecDeque<(C, Instant)>>,
+    idle: HashMap<Origin, VecDeque<(Connection, Instant)>>,
     count: usize,
     limit: usize,
 }
 
-impl<C> Default for Pool<C> {
-    fn default() -> Self {
-        Self { idle: HashMap::new(), count: 0, limit: 0 }
-    }
-}
-
 // Connections to close are handed back, so that the caller closes them outside its lock.
-impl<C> Pool<C> {
-    pub fn take(&mut self, origin: &Origin) -> Option<C> {
+impl Pool {
+    pub fn take(&mut self, origin: &Origin) -> Option<Connection> {
         let (connection, _) = self.idle.get_mut(origin)?.pop_back()?;
         self.count -= 1;
         Some(connection)
     }
 
-    pub fn put(&mut self, origin: &Origin, connection: C, now: Instant) -> Option<C> {
+    pub fn put(&mut self, origin: &Origin, connection: Connection, now: Instant) -> Option<Connection> {
         if self.count >= self.limit {
             return Some(connection);
         }
@@ -41,12 +37,12 @@ impl<C> Pool<C> {
     }
 
     /// Leaves an eighth of `limit` free, so that old connections cannot keep busy origins out.
-    pub fn trim(&mut self, limit: usize, now: Instant) -> Vec<C> {
+    pub fn trim(&mut self, limit: usize, now: Instant) -> Vec<Connection> {
         self.limit = limit;
         let mut last_uses: Vec<_> = self.idle.values().flatten().map(|(_, last_use)| *last_use).collect();
         last_uses.sort_unstable_by(|a, b| b.cmp(a));
         let newest_surplus = last_uses.get(limit - limit / 8).copied();
-        let is_stale = |(_, last_use): &mut (C, Instant)| {
+        let is_stale = |(_, last_use): &mut (Connection, Instant)| {
             Some(*last_use) <= newest_surplus || now.duration_since(*last_use) > MAX_IDLE
         };
         let mut closed = Vec::new();

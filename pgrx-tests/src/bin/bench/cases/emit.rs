@@ -38,16 +38,25 @@ pub fn bulk(lab: &Lab) -> Vec<Row> {
 pub fn single(lab: &Lab) -> Vec<Row> {
     let row = |count| {
         let clients = Clients { count, seconds: lab.scaled(3), pace: None };
-        let [ours, plain] = lab.rounds(1, || [emit_rate(lab, &clients), clients.plain_insert_rate(&lab.database())]);
+        let [ours, plain] =
+            lab.rounds(1, || [emit_rate(lab, &clients, false), clients.plain_insert_rate(&lab.database())]);
         let what = format!("One `emit` a transaction, {count} client{}", if count == 1 { "" } else { "s" });
         Row::new(what, ours, PER_SECOND).against("plain insert", plain, Target::AtLeast(0.75))
     };
-    [1, 8, 64].map(row).into()
+    let clients = Clients { count: 8, seconds: lab.scaled(3), pace: None };
+    let [versioned, usual] = lab.rounds(1, || [true, false].map(|is_versioned| emit_rate(lab, &clients, is_versioned)));
+    let versioned = Row::new("The same for a versioned type, 8 clients", versioned, PER_SECOND);
+    [1, 8, 64].map(row).into_iter().chain([versioned.against("not versioned", usual, Target::None)]).collect()
 }
 
-fn emit_rate(lab: &Lab, clients: &Clients) -> f64 {
+fn emit_rate(lab: &Lab, clients: &Clients, is_versioned: bool) -> f64 {
     let ours = Ours::with_endpoint(lab, "");
-    let committed = clients.run(&ours, &ours.emit_statement(&usual_payload("1")));
+    let mut arguments = usual_payload("1");
+    if is_versioned {
+        ours.execute("SELECT webhooks.define_event_type('order.paid', versioned => true)");
+        arguments += ", subject => 'order:' || :client_id";
+    }
+    let committed = clients.run(&ours, &ours.emit_statement(&arguments));
     ours.assert_pending(committed.transactions);
     eprintln!("  emit, {} at once: {:.0}/s", clients.count, committed.rate);
     committed.rate
