@@ -1,6 +1,7 @@
 //! What a DBA or a later version adds to our tables does not stop the application's writes.
 
 use webhooks_e2e::Fixture;
+use webhooks_e2e::manual::Page;
 
 #[test]
 fn indexes_of_every_kind_are_kept_up() {
@@ -27,6 +28,14 @@ fn indexes_of_every_kind_are_kept_up() {
     for condition in [r#"labels @> '{"shop": "oslo"}'"#, "type = 'order.paid'", "data::jsonb ->> 'order' = '42'"] {
         assert_eq!(fx.db.count(&format!("webhooks_internal.event WHERE {condition}")), 18, "{condition}");
     }
+}
+
+#[test]
+fn the_manuals_index_finds_an_accounts_newest_events() {
+    let fx = Fixture::new();
+    Page::read("docs/operations.md").section("Indexes of your own").sql().run_rest(&fx.db);
+    let plan = fx.db.lines("EXPLAIN SELECT * FROM webhooks.events WHERE account = 'acme' ORDER BY id DESC LIMIT 10");
+    assert!(plan.iter().any(|line| line.contains("Index Scan Backward using event_account_id_idx")), "{plan:#?}");
 }
 
 #[test]
