@@ -1,8 +1,10 @@
 
 -- The subscription that copies one of our tables from another server, if any does.
 CREATE FUNCTION webhooks_internal.copied_by(relation regclass) RETURNS name
-LANGUAGE sql STABLE
-RETURN (SELECT s.subname FROM pg_subscription_rel r JOIN pg_subscription s ON s.oid = r.srsubid WHERE r.srrelid = relation LIMIT 1);
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT s.subname FROM pg_subscription_rel r JOIN pg_subscription s ON s.oid = r.srsubid WHERE r.srrelid = relation LIMIT 1);
+END $$;
 
 -- A local change to replicated configuration would be overwritten, or would take a key that the
 -- publisher uses later, which stops replication. Changes that replication applies fire no such trigger.

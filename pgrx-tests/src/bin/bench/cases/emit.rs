@@ -39,7 +39,7 @@ pub fn single(lab: &Lab) -> Vec<Row> {
     let row = |count| {
         let clients = Clients { count, seconds: lab.scaled(3), pace: None };
         let [ours, plain] =
-            lab.rounds(1, || [emit_rate(lab, &clients, false), clients.plain_insert_rate(&lab.database())]);
+            lab.rounds(3, || [emit_rate(lab, &clients, false), clients.plain_insert_rate(&lab.database())]);
         let what = format!("One `emit` a transaction, {count} client{}", if count == 1 { "" } else { "s" });
         Row::new(what, ours, PER_SECOND).against("plain insert", plain, Target::AtLeast(0.75))
     };

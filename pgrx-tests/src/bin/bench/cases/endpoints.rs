@@ -59,7 +59,7 @@ pub fn fan_out(lab: &Lab) -> Vec<Row> {
 
 /// `queue` returns how many deliveries it made.
 fn against_one_endpoint(lab: &Lab, what: String, queue: impl Fn(&Ours) -> usize) -> Vec<Row> {
-    let [rate] = lab.rounds(1, || {
+    let [rate] = lab.rounds(3, || {
         let ours = Ours::new(lab);
         [ours.drain(queue(&ours)).rate]
     });

@@ -78,7 +78,7 @@ pub fn stuck_subject(lab: &Lab) -> Vec<Row> {
         emit(&ours, count, MANY_SUBJECTS);
         ours.drain(count).rate
     };
-    let [stuck, free] = lab.rounds(1, || {
+    let [stuck, free] = lab.rounds(3, || {
         [rate_of_others(with_stuck_subject(lab, behind)), rate_of_others(Ours::with_endpoint(lab, ORDERED))]
     });
     let what = format!("Ordered, beside a stuck subject with {} events behind it", commas(behind));
