@@ -75,6 +75,7 @@ need_daemon() {
 
 need_rust_component() {
     cargo "${1#rust}" --version >/dev/null 2>&1 && return
+    have rustup || fail "this needs Rust with $1, which is not on the PATH. Install it (https://rustup.rs), and run this again."
     say "Installing with rustup: $1"
     rustup component add "$1"
 }
