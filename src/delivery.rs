@@ -1,4 +1,4 @@
-//! Everything about a delivery that needs no database. The sender thread runs only this code.
+//! Everything about a delivery that needs no database. The sender threads run only this code.
 
 pub mod address;
 pub mod attempt;

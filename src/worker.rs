@@ -72,8 +72,10 @@ struct Worker {
 impl Worker {
     fn new(seat: Seat, session: Session) -> Result<Self> {
         process::raise_descriptor_limit();
-        let sender = process::with_signals_blocked(|| Sender::start(seat.changes(), process::waker()))
-            .map_err(|error| Error::new(code::INSUFFICIENT_RESOURCES, format!("could not start a thread: {error}")))?;
+        let sender =
+            process::with_signals_blocked(|| Sender::start(seat.changes(), process::waker())).map_err(|error| {
+                Error::new(code::INSUFFICIENT_RESOURCES, format!("could not start the sender: {error}"))
+            })?;
         let now = Instant::now();
         Ok(Self {
             seat,

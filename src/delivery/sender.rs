@@ -1,22 +1,25 @@
-//! The thread that runs what the scheduler starts, each request as a task.
+//! The threads that run what the scheduler starts, each request as a task.
 //!
-//! It takes the next jobs itself, so the database thread is involved only once a batch.
+//! They take the next jobs themselves, so the database thread is involved only once a batch.
 
 use super::attempt::{Outcome, Reply, refusal};
 use super::scheduler::{Feedback, Scheduler, Started, Ticket};
-use super::transport::{self, handshake};
+use super::transport::handshake;
 use crate::id::EndpointKey;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
+use std::mem::ManuallyDrop;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
+use tokio::runtime::Builder;
 use tokio::sync::Notify;
-use tokio::task::JoinSet;
+use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::sleep_until;
 
+/// Two can send all that the database thread can read and record.
+const THREADS: usize = 2;
 const PAUSE_AFTER_SHORTAGE: Duration = Duration::from_millis(100);
 
 pub trait Job: Send + 'static {
@@ -31,7 +34,7 @@ pub trait Job: Send + 'static {
 
 pub struct Sender<J: Job> {
     shared: Arc<Shared<J>>,
-    thread: JoinHandle<()>,
+    dispatcher: JoinHandle<()>,
 }
 
 struct Shared<J: Job> {
@@ -58,7 +61,7 @@ struct Done<J: Job> {
 }
 
 impl<J: Job> Sender<J> {
-    /// The thread, and those that it starts for lookups, inherit the caller's signal mask.
+    /// The threads, and those that they start for lookups, inherit the caller's signal mask.
     pub fn start(changes: &'static AtomicU64, wake_owner: impl Fn() + Send + Sync + 'static) -> std::io::Result<Self> {
         let state = State {
             scheduler: Scheduler::new(0, Instant::now()),
@@ -73,14 +76,16 @@ impl<J: Job> Sender<J> {
             wake_owner: Box::new(wake_owner),
             wake_sender: Notify::new(),
         });
-        let (runtime, theirs) = (transport::runtime()?, shared.clone());
-        let thread = Builder::new().name("webhooks sender".into()).spawn(move || runtime.block_on(theirs.send()))?;
-        Ok(Self { shared, thread })
+        let runtime =
+            Builder::new_multi_thread().worker_threads(THREADS).thread_name("webhooks sender").enable_all().build()?;
+        // It ends with the process. A drop would wait for a thread that may be stuck in a lookup.
+        let dispatcher = ManuallyDrop::new(runtime).spawn(shared.clone().dispatch());
+        Ok(Self { shared, dispatcher })
     }
 
-    /// Only a bug ends the thread, and then nothing more is sent.
+    /// Only a bug ends the dispatcher, and then nothing more is sent.
     pub fn has_died(&self) -> bool {
-        self.thread.is_finished()
+        self.dispatcher.is_finished()
     }
 
     /// Lets the owner change the schedule, then has whatever that made possible started.
@@ -125,7 +130,7 @@ impl<J: Job> Sender<J> {
 }
 
 impl<J: Job> Shared<J> {
-    async fn send(&self) {
+    async fn dispatch(self: Arc<Self>) {
         let (mut running, mut done) = (JoinSet::new(), Vec::new());
         loop {
             let (started, alarm) = self.exchange(&mut done);

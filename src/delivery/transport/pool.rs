@@ -2,7 +2,8 @@
 
 use super::connection::Connection;
 use crate::delivery::destination::Origin;
-use std::collections::{HashMap, VecDeque};
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 /// Firewalls forget quiet connections without a word, and a request on one would only time out.
@@ -11,7 +12,7 @@ const MAX_IDLE: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct Pool {
     /// The most recently used connection is at the back.
-    idle: HashMap<Origin, VecDeque<(Connection, Instant)>>,
+    idle: FxHashMap<Origin, VecDeque<(Connection, Instant)>>,
     count: usize,
     limit: usize,
 }
