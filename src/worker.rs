@@ -112,8 +112,10 @@ impl Worker {
 
     fn take_news(&mut self) {
         let news = self.seat.take_news();
-        let settings_changed = background::reload_settings();
+        let settings_changed =
+            background::is_asked_to_reload() || (news.has_reload && background::has_inherited_settings());
         if settings_changed {
+            background::reload_settings();
             self.reader.targets.forget_settings();
         }
         self.sweeps.owe(news.scope);
@@ -201,7 +203,9 @@ impl Worker {
         if !self.may_read() || !self.backlog.has_due_endpoint() {
             return;
         }
-        let Some(batch) = self.session.transaction(|| self.reader.read(&mut self.backlog, informed_at)) else {
+        let batch = self.session.transaction(|| self.reader.read(&mut self.backlog, informed_at));
+        // An event that was emitted after a reload must not go out under the old settings.
+        let Some(batch) = batch.filter(|_| !background::is_asked_to_reload()) else {
             self.backlog.abandon_read();
             return self.forget_everything();
         };

@@ -30,6 +30,7 @@ pub struct Inbox {
     scope: Scope,
     /// The worker will look by itself in a moment, so new rows need not wake it.
     pub is_polled: bool,
+    pub has_reload: bool,
     endpoints: [EndpointKey; CAPACITY],
     floors: [i64; CAPACITY],
     /// Where an endpoint was last listed, by its bucket. A stale entry costs only a second listing.
@@ -47,6 +48,7 @@ pub struct News {
     pub scope: Scope,
     pub changes: u64,
     pub commits: u32,
+    pub has_reload: bool,
 }
 
 impl Inbox {
@@ -71,7 +73,13 @@ impl Inbox {
             self.parked[bucket(*endpoint)] = 0;
         }
         self.length = 0;
-        News { floors, scope: std::mem::take(&mut self.scope), changes, commits: std::mem::take(&mut self.commits) }
+        News {
+            floors,
+            scope: std::mem::take(&mut self.scope),
+            changes,
+            commits: std::mem::take(&mut self.commits),
+            has_reload: std::mem::take(&mut self.has_reload),
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -87,6 +87,11 @@ impl Roster {
         self.launcher.set();
     }
 
+    /// Postgres discards the signal to reload if it comes while a worker is starting.
+    pub fn announce_reload(&mut self) {
+        self.seats.iter_mut().for_each(|seat| seat.inbox.has_reload = seat.database != 0);
+    }
+
     /// Clears the seats that nobody sits in or, by `is_expected`, is on the way to.
     pub fn clear_empty_seats(&mut self, is_expected: impl Fn(Oid) -> bool) -> Vec<(Oid, Departure)> {
         let empty = self

@@ -87,16 +87,21 @@ pub fn is_asked_to_stop() -> bool {
     unsafe { (&raw const pg_sys::ShutdownRequestPending).read_volatile() != 0 }
 }
 
-/// Reads the configuration again if that was asked for, and says whether it was.
-pub fn reload_settings() -> bool {
+pub fn is_asked_to_reload() -> bool {
+    // SAFETY: the flag is a `sig_atomic_t`.
+    unsafe { (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0 }
+}
+
+pub fn has_inherited_settings() -> bool {
+    // SAFETY: it only reads globals.
+    unsafe { pg_sys::PgReloadTime < pg_sys::MyStartTimestamp }
+}
+
+pub fn reload_settings() {
     // SAFETY: the flag is a `sig_atomic_t`, and we are between transactions.
     unsafe {
-        let pending = (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0;
-        if pending {
-            (&raw mut pg_sys::ConfigReloadPending).write_volatile(0);
-            pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);
-        }
-        pending
+        (&raw mut pg_sys::ConfigReloadPending).write_volatile(0);
+        pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);
     }
 }
 

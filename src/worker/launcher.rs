@@ -1,6 +1,6 @@
 //! The one process that starts a worker for each database with work.
 
-use crate::board::{self, Departure};
+use crate::board::{self, Departure, Roster};
 use crate::postgres::background::{self, Handle};
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::shared::Latch;
@@ -26,7 +26,9 @@ fn run_launcher(_: u64) -> Result<()> {
     board::roster(|roster| roster.launcher = Latch::own());
     let mut launcher = Launcher { visit_all: true, ..Launcher::default() };
     while !background::is_asked_to_stop() {
-        if background::reload_settings() {
+        if background::is_asked_to_reload() {
+            background::reload_settings();
+            board::roster(Roster::announce_reload);
             launcher.hasten_planned_visits();
         }
         launcher.reap();

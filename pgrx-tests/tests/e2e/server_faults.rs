@@ -1,7 +1,10 @@
 //! Shutdowns, crashes and failover need no manual step, and lose nothing.
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use webhooks_e2e::process::free_port;
 use webhooks_e2e::worker::{WORKER, Worker};
-use webhooks_e2e::{Cluster, Fixture, PATIENT, Reply, Scheme};
+use webhooks_e2e::{Cluster, Fixture, PATIENT, Reply, Scheme, wait_until};
 
 /// Leaves one request hanging, and answers the next.
 fn with_hanging_request(fx: &Fixture) -> String {
@@ -94,4 +97,21 @@ fn cancelling_the_workers_query_repeats_no_request() {
     gate.open();
     fx.db.wait_for_delivery(&event, "state = 'success'");
     assert_eq!(fx.receiver.request_count(), 1);
+}
+
+#[test]
+fn a_worker_that_never_got_the_signal_to_reload_hears_of_it_from_the_launcher() {
+    let fx = Fixture::new();
+    fx.endpoint_with_profile("crm", PATIENT);
+    // A worker does not leave while it has a request in flight.
+    with_hanging_request(&fx);
+    let worker = Worker::of(&fx.db);
+    fx.db.execute(&format!("ALTER SYSTEM SET webhooks.proxy = '127.0.0.1:{}'", free_port()));
+    let launcher = fx.db.value("SELECT pid FROM pg_stat_activity WHERE backend_type = 'webhooks launcher'");
+    kill(Pid::from_raw(launcher.parse().unwrap()), Signal::SIGHUP).unwrap();
+    wait_until("the worker uses the proxy", || {
+        let (event, _) = fx.emit_and_wait("attempts = 1");
+        fx.db.count(&format!("webhooks.deliveries WHERE event_id = '{event}' AND error LIKE 'proxy: %'")) == 1
+    });
+    assert_eq!(Worker::of(&fx.db), worker);
 }
