@@ -1,25 +1,24 @@
-//! The threads that run what the scheduler starts, each request as a task.
+//! The two threads that run what the scheduler starts, each request as a task.
 //!
 //! They take the next jobs themselves, so the database thread is involved only once a batch.
 
 use super::attempt::{Outcome, Reply, refusal};
 use super::scheduler::{Feedback, Scheduler, Started, Ticket};
-use super::transport::handshake;
+use super::transport::{self, handshake};
 use crate::id::EndpointKey;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use std::mem::ManuallyDrop;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
-use tokio::runtime::Builder;
 use tokio::sync::Notify;
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::task::JoinSet;
 use tokio::time::sleep_until;
 
-/// Two can send all that the database thread can read and record.
-const THREADS: usize = 2;
+/// A thread may run this many more requests than the other, so a light load stays on one and its connections.
+const MAX_LEAD: usize = 16;
 const PAUSE_AFTER_SHORTAGE: Duration = Duration::from_millis(100);
 
 pub trait Job: Send + 'static {
@@ -34,7 +33,7 @@ pub trait Job: Send + 'static {
 
 pub struct Sender<J: Job> {
     shared: Arc<Shared<J>>,
-    dispatcher: JoinHandle<()>,
+    threads: [JoinHandle<()>; 2],
 }
 
 struct Shared<J: Job> {
@@ -42,7 +41,7 @@ struct Shared<J: Job> {
     /// Counts committed changes to endpoints. Nothing starts until the owner has seen them all.
     changes: &'static AtomicU64,
     wake_owner: Box<dyn Fn() + Send + Sync>,
-    wake_sender: Notify,
+    wake_senders: [Notify; 2],
 }
 
 struct State<J: Job> {
@@ -74,18 +73,19 @@ impl<J: Job> Sender<J> {
             state: Mutex::new(state),
             changes,
             wake_owner: Box::new(wake_owner),
-            wake_sender: Notify::new(),
+            wake_senders: Default::default(),
         });
-        let runtime =
-            Builder::new_multi_thread().worker_threads(THREADS).thread_name("webhooks sender").enable_all().build()?;
-        // It ends with the process. A drop would wait for a thread that may be stuck in a lookup.
-        let dispatcher = ManuallyDrop::new(runtime).spawn(shared.clone().dispatch());
-        Ok(Self { shared, dispatcher })
+        // Each has its own runtime, since moving tasks between processors costs as much as it gains.
+        let spawn = |side| {
+            let (runtime, theirs) = (transport::runtime()?, shared.clone());
+            Builder::new().name("webhooks sender".into()).spawn(move || runtime.block_on(theirs.send(side)))
+        };
+        Ok(Self { threads: [spawn(0)?, spawn(1)?], shared })
     }
 
-    /// Only a bug ends the dispatcher, and then nothing more is sent.
+    /// Only a bug ends a thread, and then its requests never finish.
     pub fn has_died(&self) -> bool {
-        self.dispatcher.is_finished()
+        self.threads.iter().any(JoinHandle::is_finished)
     }
 
     /// Lets the owner change the schedule, then has whatever that made possible started.
@@ -95,7 +95,7 @@ impl<J: Job> Sender<J> {
         let has_work = state.scheduler.next_opening().is_some();
         drop(state);
         if has_work {
-            self.shared.wake_sender.notify_one();
+            self.shared.wake_senders[0].notify_one();
         }
         result
     }
@@ -103,7 +103,7 @@ impl<J: Job> Sender<J> {
     /// The owner has withdrawn every job that the first `changes` changes made stale.
     pub fn acknowledge(&self, changes: u64) {
         if std::mem::replace(&mut self.shared.state.lock().changes_seen, changes) != changes {
-            self.shared.wake_sender.notify_one();
+            self.shared.wake_senders[0].notify_one();
         }
     }
 
@@ -130,17 +130,18 @@ impl<J: Job> Sender<J> {
 }
 
 impl<J: Job> Shared<J> {
-    async fn dispatch(self: Arc<Self>) {
+    async fn send(&self, side: usize) {
         let (mut running, mut done) = (JoinSet::new(), Vec::new());
         loop {
-            let (started, alarm) = self.exchange(&mut done);
+            let (started, alarm) = self.exchange(side, running.len(), &mut done);
             for started in started {
-                running.spawn(run(started));
+                // Boxed, or spawning would copy its several kilobytes many times.
+                running.spawn(Box::pin(run(started)));
             }
             let first = tokio::select! {
                 biased;
                 Some(first) = running.join_next() => Some(first),
-                () = self.wake_sender.notified() => None,
+                () = self.wake_senders[side].notified() => None,
                 () = sleep_until(alarm.unwrap_or_else(Instant::now).into()), if alarm.is_some() => None,
             };
             let finished = first.into_iter().chain(std::iter::from_fn(|| running.try_join_next()));
@@ -149,7 +150,7 @@ impl<J: Job> Shared<J> {
     }
 
     /// Reports what is done. Returns what to start, and when to ask again if nothing else happens.
-    fn exchange(&self, done: &mut Vec<Done<J>>) -> (Vec<Started<J>>, Option<Instant>) {
+    fn exchange(&self, side: usize, running: usize, done: &mut Vec<Done<J>>) -> (Vec<Started<J>>, Option<Instant>) {
         let mut state = self.state.lock();
         // Read under the lock, so that the scheduler's clock never goes back.
         let now = Instant::now();
@@ -164,17 +165,23 @@ impl<J: Job> Shared<J> {
         }
         state.scheduler.count_as_recent(handshake::waiting());
         state.paused_until.take_if(|until| *until <= now);
-        let next = if state.paused_until.is_none() && state.changes_seen == self.changes.load(Ordering::Acquire) {
-            (std::iter::from_fn(|| state.scheduler.start_next(now)).collect(), state.scheduler.next_opening())
-        } else {
-            (Vec::new(), state.paused_until)
-        };
+        let theirs = state.scheduler.in_flight() - running;
+        let share = (theirs + MAX_LEAD).saturating_sub(running);
+        let (mut started, mut alarm) = (Vec::new(), state.paused_until);
+        if alarm.is_none() && state.changes_seen == self.changes.load(Ordering::Acquire) {
+            started.extend(std::iter::from_fn(|| state.scheduler.start_next(now)).take(share));
+            alarm = state.scheduler.next_opening();
+        }
         let has_news = state.news() != news_before;
         drop(state);
         if has_news {
             (self.wake_owner)();
         }
-        next
+        // The other thread has room whenever this one has none, so what is left to start falls to it.
+        if started.len() == share && alarm.take().is_some() {
+            self.wake_senders[1 - side].notify_one();
+        }
+        (started, alarm)
     }
 }
 

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use pool::Pool;
 use std::sync::Arc;
 use std::time::Instant;
-use tokio::runtime::Builder;
+use tokio::runtime::{Builder, Runtime};
 
 pub struct Request<'a> {
     pub destination: &'a Destination,
@@ -43,9 +43,14 @@ impl Response {
     }
 }
 
-/// For a session's one request or lookup, which runs on the session's own thread.
+/// It has no thread of its own, and runs on the one that waits for it.
+pub fn runtime() -> std::io::Result<Runtime> {
+    Builder::new_current_thread().enable_io().enable_time().build()
+}
+
+/// For a session's one request or lookup.
 pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
-    Ok(Builder::new_current_thread().enable_all().build()?.block_on(work))
+    Ok(runtime()?.block_on(work))
 }
 
 pub struct Client {

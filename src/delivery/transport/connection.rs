@@ -6,6 +6,7 @@ use bytes::Buf;
 use futures_util::FutureExt;
 use http::header::CONTENT_LENGTH;
 use std::io::{self, ErrorKind};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout_at;
@@ -28,6 +29,8 @@ pub struct Connection {
     wire: Box<dyn Wire>,
     unread: Vec<u8>,
     opened: Instant,
+    /// The thread whose runtime watches the socket.
+    pub home: ThreadId,
     /// Whether anything has arrived since the last request began.
     pub heard_back: bool,
     /// Whether the last request and its response both came to their end.
@@ -36,7 +39,14 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(wire: Box<dyn Wire>) -> Self {
-        Self { wire, unread: Vec::new(), opened: Instant::now(), heard_back: false, is_reusable: false }
+        Self {
+            wire,
+            unread: Vec::new(),
+            opened: Instant::now(),
+            home: thread::current().id(),
+            heard_back: false,
+            is_reusable: false,
+        }
     }
 
     /// What a receiver says to an idle connection, such as a 408, would pass for the next response.
@@ -58,7 +68,8 @@ impl Connection {
             RecvResponseResult::Redirect(call) => call.must_close_connection(),
             RecvResponseResult::RecvBody(call) => {
                 let deadline = request.deadline.min(Instant::now() + BODY_PATIENCE);
-                let reading = self.read_body(call, &mut body, request.body_bytes_wanted);
+                // Boxed, or every request would carry its state.
+                let reading = Box::pin(self.read_body(call, &mut body, request.body_bytes_wanted));
                 !matches!(timeout_at(deadline.into(), reading).await, Ok(Ok(false)))
             }
         };
