@@ -67,6 +67,8 @@ struct Worker {
     sweeps: Sweeps,
     tenure: Tenure,
     next_tick: Instant,
+    /// Until then, the signal to reload may have been lost as the process started.
+    has_reloaded: bool,
 }
 
 impl Worker {
@@ -89,6 +91,7 @@ impl Worker {
             sweeps: Sweeps::new(now),
             tenure: Tenure::new(now),
             next_tick: now,
+            has_reloaded: false,
         })
     }
 
@@ -112,10 +115,10 @@ impl Worker {
 
     fn take_news(&mut self) {
         let news = self.seat.take_news();
-        let settings_changed =
-            background::is_asked_to_reload() || (news.has_reload && background::has_inherited_settings());
+        let settings_changed = background::is_asked_to_reload() || (news.has_reload && !self.has_reloaded);
         if settings_changed {
             background::reload_settings();
+            self.has_reloaded = true;
             self.reader.targets.forget_settings();
         }
         self.sweeps.owe(news.scope);
@@ -204,7 +207,7 @@ impl Worker {
             return;
         }
         let batch = self.session.transaction(|| self.reader.read(&mut self.backlog, informed_at));
-        // An event that was emitted after a reload must not go out under the old settings.
+        // The read may have seen events that came after the signal, and those expect the new settings.
         let Some(batch) = batch.filter(|_| !background::is_asked_to_reload()) else {
             self.backlog.abandon_read();
             return self.forget_everything();

@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::sleep_until;
 
-/// A thread may run this many more requests than the other, so a light load stays on one and its connections.
+/// A thread may run this many more requests than the other, so a light load seldom wakes both.
 const MAX_LEAD: usize = 16;
 const PAUSE_AFTER_SHORTAGE: Duration = Duration::from_millis(100);
 

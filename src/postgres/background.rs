@@ -92,11 +92,6 @@ pub fn is_asked_to_reload() -> bool {
     unsafe { (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0 }
 }
 
-pub fn has_inherited_settings() -> bool {
-    // SAFETY: it only reads globals.
-    unsafe { pg_sys::PgReloadTime < pg_sys::MyStartTimestamp }
-}
-
 pub fn reload_settings() {
     // SAFETY: the flag is a `sig_atomic_t`, and we are between transactions.
     unsafe {
