@@ -107,7 +107,7 @@ impl Worker {
                 self.sweep();
                 self.read(informed_at);
                 self.record();
-                self.retention.step(&mut self.session, self.recorder.take_count());
+                self.retention.keep_up(&mut self.session, self.recorder.take_count());
             }
             background::wait(self.time_to_next_work().min(TICK));
         }

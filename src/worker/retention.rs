@@ -4,6 +4,7 @@ use super::session::Session;
 use std::time::{Duration, Instant};
 
 const ROWS_PER_STEP: i32 = 500;
+const RECORDED_PER_STEP: usize = ROWS_PER_STEP as usize * 9 / 10;
 /// The first deliveries go before the first pass.
 const FIRST_PASS: Duration = Duration::from_millis(100);
 const PASS_INTERVAL: Duration = Duration::from_secs(60);
@@ -48,14 +49,19 @@ impl Retention {
         }
     }
 
-    /// A step also comes early when deliveries are `recorded` nearly as fast as steps remove them.
-    pub fn step(&mut self, session: &mut Session, recorded: usize) {
-        const RECORDED_PER_STEP: usize = ROWS_PER_STEP as usize * 9 / 10;
+    /// Besides its timed steps, a pass takes enough to remove a little more than was `recorded`.
+    pub fn keep_up(&mut self, session: &mut Session, recorded: usize) {
         self.recorded_since_step = if self.progress.is_some() { self.recorded_since_step + recorded } else { 0 };
-        let started = Instant::now();
-        if started < self.next_step && self.recorded_since_step < RECORDED_PER_STEP {
-            return;
+        if self.next_step <= Instant::now() {
+            self.step(session);
         }
+        while self.progress.is_some() && self.recorded_since_step >= RECORDED_PER_STEP {
+            self.step(session);
+        }
+    }
+
+    fn step(&mut self, session: &mut Session) {
+        let started = Instant::now();
         self.recorded_since_step = self.recorded_since_step.saturating_sub(RECORDED_PER_STEP);
         let step = || {
             Ok(query!("retention_step")
@@ -70,7 +76,6 @@ impl Retention {
         self.shortest_keep = shortest_keep.map(Duration::from_secs_f64).or(self.shortest_keep);
         let rest = match self.shortest_keep {
             Some(keep) if self.progress.is_none() => keep.clamp(SHORTEST_INTERVAL, PASS_INTERVAL),
-            _ if self.recorded_since_step >= RECORDED_PER_STEP => Duration::ZERO,
             _ => started.elapsed() * 3,
         };
         self.next_step = Instant::now() + rest;
