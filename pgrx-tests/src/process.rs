@@ -87,7 +87,7 @@ pub fn free_port() -> u16 {
     ports.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()).expect("a free port")
 }
 
-pub(crate) fn send_signal(pid: u32, signal: Signal) {
+pub fn send_signal(pid: u32, signal: Signal) {
     // A process that has just ended needs no signal.
     let _ = kill(Pid::from_raw(pid.cast_signed()), signal);
 }

@@ -21,7 +21,7 @@ fn without_preload_or_a_free_slot_events_are_kept_and_health_names_the_setting()
     fx.endpoint("crm");
     let session = fx.cluster.connect();
     let event = session.emit("order.paid", "{}");
-    session.take_notices()[0].assert_mentions("shared_preload_libraries");
+    session.take_notices()[0].assert_mentions("shared_preload_libraries = 'webhooks'");
     assert!(fx.db.wait_for_failing_check("preloaded").contains("shared_preload_libraries = 'webhooks'"));
 
     fx.cluster.configure("shared_preload_libraries", "webhooks");

@@ -1,8 +1,7 @@
 //! Shutdowns, crashes and failover need no manual step, and lose nothing.
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-use webhooks_e2e::process::free_port;
+use nix::sys::signal::Signal;
+use webhooks_e2e::process::{free_port, send_signal};
 use webhooks_e2e::worker::{WORKER, Worker};
 use webhooks_e2e::{Cluster, Fixture, PATIENT, Reply, Scheme, wait_until};
 
@@ -108,7 +107,7 @@ fn a_worker_that_never_got_the_signal_to_reload_hears_of_it_from_the_launcher() 
     let worker = Worker::of(&fx.db);
     fx.db.execute(&format!("ALTER SYSTEM SET webhooks.proxy = '127.0.0.1:{}'", free_port()));
     let launcher = fx.db.value("SELECT pid FROM pg_stat_activity WHERE backend_type = 'webhooks launcher'");
-    kill(Pid::from_raw(launcher.parse().unwrap()), Signal::SIGHUP).unwrap();
+    send_signal(launcher.parse().unwrap(), Signal::SIGHUP);
     wait_until("the worker uses the proxy", || {
         let (event, _) = fx.emit_and_wait("attempts = 1");
         fx.db.count(&format!("webhooks.deliveries WHERE event_id = '{event}' AND error LIKE 'proxy: %'")) == 1

@@ -86,6 +86,7 @@ impl Connection {
     /// Interim responses come first, and count towards the limit.
     async fn read_head(&mut self, call: &mut Call<RecvResponse>) -> io::Result<http::response::Parts> {
         let mut parsed = 0;
+        // Nothing is unread yet, and even parsing nothing sets up a table of headers.
         self.read_more().await?;
         loop {
             let (used, head) = call.try_response(&self.unread[parsed..], false).map_err(malformed)?;
