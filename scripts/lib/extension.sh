@@ -23,22 +23,30 @@ build_extension() {
 
 # Usage: install_extension PG_CONFIG dev|release DESTDIR [as_root]
 install_extension() {
-    local library extension_dir upgrade install=("${@:4}" install -D)
+    local library extension_dir earlier install=("${@:4}" install -D)
     library=$(build_directory "$1")/${2/dev/debug}/libwebhooks.so
     extension_dir=$3$("$1" --sharedir)/extension
     "${install[@]}" -m 755 "$library" "$3$("$1" --pkglibdir)/webhooks.so"
     "${install[@]}" -m 644 webhooks.control "$extension_dir/webhooks.control"
     install_script |
         "${install[@]}" -m 644 /dev/stdin "$extension_dir/webhooks--$(extension_version).sql"
-    for upgrade in sql/upgrade/webhooks--*.sql; do
-        [[ ! -e $upgrade ]] || "${install[@]}" -m 644 "$upgrade" "$extension_dir"
+    for earlier in sql/upgrade/*; do
+        upgrade_script "$earlier" |
+            "${install[@]}" -m 644 /dev/stdin "$extension_dir/webhooks--${earlier##*/}--$(extension_version).sql"
     done
 }
 
 install_script() {
     # The order of the files must not depend on the user's locale.
-    local LC_ALL=C part
-    for part in sql/install/*.sql; do
-        [[ ! -e $part ]] || cat "$part"
-    done
+    local LC_ALL=C
+    cat sql/install/*.sql
+}
+
+# Usage: upgrade_script DIRECTORY. Only changes to storage are written twice: functions, views and
+# grants come from the install script.
+upgrade_script() {
+    local LC_ALL=C
+    cat "$1"/[01]*.sql
+    sed -E 's/^CREATE (FUNCTION|PROCEDURE|VIEW) /CREATE OR REPLACE \1 /' sql/install/[2-8]*.sql
+    cat "$1"/9*.sql
 }

@@ -43,11 +43,6 @@ FROM (VALUES
 ) AS p (name, scheme, header_prefix, user_agent, secret_scope, retry_delays, jitter,
   retry_statuses, honor_retry_after, max_redirects, pause_after, pause_on_gone, test_message);
 
-CREATE VIEW webhooks_internal.profile AS
-SELECT *, true AS builtin FROM webhooks_internal.builtin_profile
-UNION ALL
-SELECT *, false FROM webhooks_internal.custom_profile;
-
 CREATE TABLE webhooks_internal.event_type (
   folded text PRIMARY KEY,
   name text NOT NULL,

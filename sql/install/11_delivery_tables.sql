@@ -96,7 +96,3 @@ CREATE TABLE webhooks_internal.attempt (
   excerpt text,
   PRIMARY KEY (delivery_id, number)
 ) WITH (vacuum_truncate = off);
-
--- The ranges of history_by_endpoint that an endpoint can have.
-CREATE VIEW webhooks_internal.history_class (rank, state, livemode) AS
-VALUES (1, 'success', true), (2, 'failed', true), (3, 'dead', true), (4, 'success', false), (5, 'failed', false);

@@ -7,24 +7,6 @@ RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_fail';
 CREATE FUNCTION webhooks_internal.warn(message text, hint text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_warn';
 
--- Each returns its input in the form that is stored, or raises the error that names the broken rule.
-CREATE FUNCTION webhooks_internal.trimmed(value text)
-RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_trimmed';
-CREATE FUNCTION webhooks_internal.check_account(account text)
-RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_account';
-CREATE FUNCTION webhooks_internal.check_url(url text, internal boolean)
-RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_url';
-CREATE FUNCTION webhooks_internal.check_headers(headers jsonb, reserved_prefix text)
-RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_headers';
-CREATE FUNCTION webhooks_internal.check_filter(filter jsonb, parameter text)
-RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_filter';
-CREATE FUNCTION webhooks_internal.check_type(type text)
-RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_type';
-CREATE FUNCTION webhooks_internal.check_pattern(pattern text)
-RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_pattern';
-CREATE FUNCTION webhooks_internal.check_secret(secret text, scheme text)
-RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_secret';
-
 -- Routing rules.
 CREATE FUNCTION webhooks_internal.fold(name text)
 RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_fold';
@@ -47,44 +29,16 @@ RETURNS text LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'webhooks_payload';
 CREATE FUNCTION webhooks_internal.subscriber_email(data text)
 RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_subscriber_email';
 
--- Sealing.
-CREATE FUNCTION webhooks_internal.seal(plain text)
-RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_seal';
-CREATE FUNCTION webhooks_internal.can_sign(sealed bytea, scheme text)
-RETURNS boolean LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_can_sign';
-CREATE FUNCTION webhooks_internal.key_text()
-RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_key_text';
-CREATE FUNCTION webhooks_internal.key_opens(key text, sealed bytea)
-RETURNS boolean LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'webhooks_key_opens';
-CREATE FUNCTION webhooks_internal.key_reseal(old_key text, sealed bytea)
-RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_key_reseal';
-CREATE FUNCTION webhooks_internal.key_import(key text)
-RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_key_import';
-CREATE FUNCTION webhooks_internal.key_problem()
-RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_key_problem';
-
 -- Queueing and sending.
 CREATE FUNCTION webhooks_internal.enqueue(event_id text, subject text, size integer, replay_of text,
   endpoint integer, revision integer, epoch integer, envelope boolean, ordered boolean)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_enqueue';
 CREATE FUNCTION webhooks_internal.emit_notice(account text, type text, subject text, data text, about integer)
 RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_emit_notice';
-CREATE FUNCTION webhooks_internal.send_test(revision integer, envelope boolean, event_id text, delivery_id text, data text)
-RETURNS jsonb LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_send_test';
 CREATE FUNCTION webhooks_internal.server_status()
 RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_server_status';
 CREATE FUNCTION webhooks_internal.keep_events_seconds()
 RETURNS integer LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_keep_events_seconds';
-
--- The definitions that watches' triggers hold.
-CREATE FUNCTION webhooks_internal.watch_problem(trigger oid) RETURNS text
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_watch_problem';
-CREATE FUNCTION webhooks_internal.describe_watch(definition text) RETURNS jsonb
-LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_describe_watch';
-CREATE FUNCTION webhooks_internal.follow_rename(relation oid, command pg_ddl_command)
-RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_follow_rename';
-CREATE FUNCTION webhooks_internal.renamed_in_watch(definition text, old_name text, new_name text)
-RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_renamed_in_watch';
 
 -- What to tell the worker and other sessions at commit.
 CREATE FUNCTION webhooks_internal.endpoint_changed(endpoint integer)

@@ -28,7 +28,7 @@ DECLARE
   name text;
 BEGIN
   FOREACH name IN ARRAY '{endpoint,subscription,secret,custom_profile,event_type}'::text[] LOOP
-    EXECUTE format('CREATE TRIGGER announce_change AFTER INSERT OR UPDATE OR DELETE ON webhooks_internal.%I '
+    EXECUTE format('CREATE OR REPLACE TRIGGER announce_change AFTER INSERT OR UPDATE OR DELETE ON webhooks_internal.%I '
       'FOR EACH ROW EXECUTE FUNCTION webhooks_internal.announce_change()', name);
     EXECUTE format('ALTER TABLE webhooks_internal.%I ENABLE ALWAYS TRIGGER announce_change', name);
   END LOOP;

@@ -67,7 +67,6 @@ BEGIN
   INSERT INTO webhooks_internal.subscription SELECT account, webhooks_internal.fold(unnest(new_events)), endpoint;
 END $$;
 
-CREATE TYPE webhooks.new_endpoint AS (id text, secret text);
 COMMENT ON TYPE webhooks.new_endpoint IS 'What create_endpoint returns.';
 COMMENT ON COLUMN webhooks.new_endpoint.id IS 'The endpoint''s id.';
 COMMENT ON COLUMN webhooks.new_endpoint.secret IS 'Its own secret, shown only now. Null if the account''s secret signs for it, or if it already existed.';

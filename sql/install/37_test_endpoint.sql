@@ -1,6 +1,6 @@
 
-CREATE TYPE webhooks.test_result AS (success boolean, event_id text, delivery_id text, http_status integer, duration_ms integer,
-  error text, response_excerpt text, reachable boolean, reachable_detail text);
+CREATE FUNCTION webhooks_internal.send_test(revision integer, envelope boolean, event_id text, delivery_id text, data text)
+RETURNS jsonb LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_send_test';
 
 CREATE FUNCTION webhooks.test_endpoint(endpoint text, account text DEFAULT 'default')
 RETURNS webhooks.test_result LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

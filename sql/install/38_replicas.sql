@@ -23,7 +23,7 @@ DECLARE
   name text;
 BEGIN
   FOREACH name IN ARRAY '{custom_profile,event_type,endpoint,revision,subscription,secret}'::text[] LOOP
-    EXECUTE format('CREATE TRIGGER refuse_on_subscriber BEFORE INSERT OR UPDATE OR DELETE ON webhooks_internal.%I '
+    EXECUTE format('CREATE OR REPLACE TRIGGER refuse_on_subscriber BEFORE INSERT OR UPDATE OR DELETE ON webhooks_internal.%I '
       'FOR EACH ROW EXECUTE FUNCTION webhooks_internal.refuse_on_subscriber()', name);
   END LOOP;
 END $$;

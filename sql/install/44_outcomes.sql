@@ -42,9 +42,6 @@ LANGUAGE sql STABLE RETURN CASE
   ELSE '{0,0}'
 END;
 
-CREATE TYPE webhooks_internal.tally AS (endpoint integer, successes integer, failures integer, failure_streak integer,
-  total_ms bigint, max_ms bigint, last_error text, gone boolean, dead text[], dead_count integer);
-
 -- Adds the worker's tallies to the endpoints' counts, and acts on what they then say.
 CREATE FUNCTION webhooks_internal.add_tallies(counted jsonb) RETURNS void
 LANGUAGE plpgsql AS $$

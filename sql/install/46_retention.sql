@@ -8,8 +8,6 @@ LANGUAGE sql STABLE RETURN make_interval(secs => webhooks_internal.keep_events_s
 CREATE FUNCTION webhooks_internal.oldest_kept_event(older_than interval) RETURNS text
 LANGUAGE sql RETURN webhooks_internal.first_id('evt_', clock_timestamp() - coalesce(older_than, webhooks_internal.keep_events()));
 
-CREATE TYPE webhooks_internal.retention_place AS (endpoint integer, rank integer, after timestamptz);
-
 -- Removes those of the events that no delivery needs.
 CREATE FUNCTION webhooks_internal.expire_events(ids text[]) RETURNS integer
 LANGUAGE plpgsql AS $$

@@ -1,4 +1,14 @@
 
+-- The definitions that watches' triggers hold.
+CREATE FUNCTION webhooks_internal.watch_problem(trigger oid) RETURNS text
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_watch_problem';
+CREATE FUNCTION webhooks_internal.describe_watch(definition text) RETURNS jsonb
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_describe_watch';
+CREATE FUNCTION webhooks_internal.follow_rename(relation oid, command pg_ddl_command)
+RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_follow_rename';
+CREATE FUNCTION webhooks_internal.renamed_in_watch(definition text, old_name text, new_name text)
+RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_renamed_in_watch';
+
 -- A watch's whole definition is its trigger's argument, with columns by name, so that a
 -- schema-only dump keeps it.
 CREATE FUNCTION webhooks_internal.capture_row() RETURNS trigger

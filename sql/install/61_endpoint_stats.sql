@@ -56,3 +56,21 @@ CROSS JOIN LATERAL (
     webhooks_internal.carried(s.period_max_ms, s.period_start, statement_timestamp())
 ) AS r (good, bad, total, most)
 WHERE e.deleted_at IS NULL;
+
+COMMENT ON VIEW webhooks.endpoint_stats IS 'Each endpoint''s backlog and recent results on this server.';
+COMMENT ON COLUMN webhooks.endpoint_stats.endpoint IS 'The endpoint''s id.';
+COMMENT ON COLUMN webhooks.endpoint_stats.account IS 'The account.';
+COMMENT ON COLUMN webhooks.endpoint_stats.state IS 'active, inactive or paused.';
+COMMENT ON COLUMN webhooks.endpoint_stats.pending IS 'The number of pending deliveries.';
+COMMENT ON COLUMN webhooks.endpoint_stats.oldest_pending_at IS 'When the oldest of them was queued.';
+COMMENT ON COLUMN webhooks.endpoint_stats.waiting_on IS 'hold, key, retry, rate limit or order; null if nothing holds them back.';
+COMMENT ON COLUMN webhooks.endpoint_stats.last_error IS 'The most recent error.';
+COMMENT ON COLUMN webhooks.endpoint_stats.last_error_at IS 'When it occurred.';
+COMMENT ON COLUMN webhooks.endpoint_stats.last_success_at IS 'When an attempt last succeeded.';
+COMMENT ON COLUMN webhooks.endpoint_stats.consecutive_failures IS 'Failed attempts since the last success.';
+COMMENT ON COLUMN webhooks.endpoint_stats.recent_successes IS 'Successful attempts in the last 5 to 10 minutes.';
+COMMENT ON COLUMN webhooks.endpoint_stats.recent_failures IS 'Failed attempts in that time.';
+COMMENT ON COLUMN webhooks.endpoint_stats.recent_avg_duration_ms IS 'Their mean duration.';
+COMMENT ON COLUMN webhooks.endpoint_stats.recent_max_duration_ms IS 'Their longest duration.';
+COMMENT ON COLUMN webhooks.endpoint_stats.total_successes IS 'All successful attempts.';
+COMMENT ON COLUMN webhooks.endpoint_stats.total_failures IS 'All failed attempts.';

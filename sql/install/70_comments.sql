@@ -1,31 +1,4 @@
 
-COMMENT ON VIEW webhooks.endpoints IS 'The endpoints.';
-COMMENT ON COLUMN webhooks.endpoints.id IS 'Unique in the account.';
-COMMENT ON COLUMN webhooks.endpoints.account IS 'The account.';
-COMMENT ON COLUMN webhooks.endpoints.url IS 'Where requests go. Only admins see the query string.';
-COMMENT ON COLUMN webhooks.endpoints.state IS 'active, inactive or paused.';
-COMMENT ON COLUMN webhooks.endpoints.held IS 'Whether hold is in force.';
-COMMENT ON COLUMN webhooks.endpoints.profile IS 'The profile''s name.';
-COMMENT ON COLUMN webhooks.endpoints.events IS 'The types and patterns subscribed to.';
-COMMENT ON COLUMN webhooks.endpoints.filter IS 'The label values wanted.';
-COMMENT ON COLUMN webhooks.endpoints.header_names IS 'The names of the custom headers.';
-COMMENT ON COLUMN webhooks.endpoints.header_count IS 'The number of custom headers.';
-COMMENT ON COLUMN webhooks.endpoints.description IS 'Free text.';
-COMMENT ON COLUMN webhooks.endpoints.internal IS 'Whether webhooks.allowed_origins applies.';
-COMMENT ON COLUMN webhooks.endpoints.max_concurrency IS 'The most requests in flight.';
-COMMENT ON COLUMN webhooks.endpoints.rate_limit IS 'The most requests a second.';
-COMMENT ON COLUMN webhooks.endpoints.ordered IS 'Whether each subject''s events go one at a time.';
-COMMENT ON COLUMN webhooks.endpoints.consecutive_failures IS 'Failed attempts since the last success.';
-COMMENT ON COLUMN webhooks.endpoints.created_at IS 'When it was created.';
-COMMENT ON COLUMN webhooks.endpoints.updated_at IS 'When it was last edited, enabled or disabled.';
-
-COMMENT ON VIEW webhooks.secrets IS 'Which secrets exist or are needed. It never shows a value.';
-COMMENT ON COLUMN webhooks.secrets.account IS 'The account.';
-COMMENT ON COLUMN webhooks.secrets.endpoint IS 'Null for the account''s secret.';
-COMMENT ON COLUMN webhooks.secrets.state IS 'ready or missing.';
-COMMENT ON COLUMN webhooks.secrets.updated_at IS 'When it last changed.';
-COMMENT ON COLUMN webhooks.secrets.overlap_until IS 'Until when the previous secret also signs.';
-
 COMMENT ON VIEW webhooks.events IS 'The stored events.';
 COMMENT ON COLUMN webhooks.events.id IS 'The event''s id.';
 COMMENT ON COLUMN webhooks.events.account IS 'The account.';
@@ -72,24 +45,6 @@ COMMENT ON COLUMN webhooks.attempts.http_status IS 'The response''s status, if t
 COMMENT ON COLUMN webhooks.attempts.duration_ms IS 'How long the attempt took.';
 COMMENT ON COLUMN webhooks.attempts.error IS 'What went wrong, starting with the phase.';
 COMMENT ON COLUMN webhooks.attempts.response_excerpt IS 'The first 1,024 bytes of the response. Admins only.';
-
-COMMENT ON VIEW webhooks.endpoint_stats IS 'Each endpoint''s backlog and recent results on this server.';
-COMMENT ON COLUMN webhooks.endpoint_stats.endpoint IS 'The endpoint''s id.';
-COMMENT ON COLUMN webhooks.endpoint_stats.account IS 'The account.';
-COMMENT ON COLUMN webhooks.endpoint_stats.state IS 'active, inactive or paused.';
-COMMENT ON COLUMN webhooks.endpoint_stats.pending IS 'The number of pending deliveries.';
-COMMENT ON COLUMN webhooks.endpoint_stats.oldest_pending_at IS 'When the oldest of them was queued.';
-COMMENT ON COLUMN webhooks.endpoint_stats.waiting_on IS 'hold, key, retry, rate limit or order; null if nothing holds them back.';
-COMMENT ON COLUMN webhooks.endpoint_stats.last_error IS 'The most recent error.';
-COMMENT ON COLUMN webhooks.endpoint_stats.last_error_at IS 'When it occurred.';
-COMMENT ON COLUMN webhooks.endpoint_stats.last_success_at IS 'When an attempt last succeeded.';
-COMMENT ON COLUMN webhooks.endpoint_stats.consecutive_failures IS 'Failed attempts since the last success.';
-COMMENT ON COLUMN webhooks.endpoint_stats.recent_successes IS 'Successful attempts in the last 5 to 10 minutes.';
-COMMENT ON COLUMN webhooks.endpoint_stats.recent_failures IS 'Failed attempts in that time.';
-COMMENT ON COLUMN webhooks.endpoint_stats.recent_avg_duration_ms IS 'Their mean duration.';
-COMMENT ON COLUMN webhooks.endpoint_stats.recent_max_duration_ms IS 'Their longest duration.';
-COMMENT ON COLUMN webhooks.endpoint_stats.total_successes IS 'All successful attempts.';
-COMMENT ON COLUMN webhooks.endpoint_stats.total_failures IS 'All failed attempts.';
 
 COMMENT ON VIEW webhooks.notifications IS 'Pauses and dead deliveries of the last 90 days.';
 COMMENT ON COLUMN webhooks.notifications.created_at IS 'When it happened.';

@@ -2,10 +2,12 @@
 
 use super::datum::{FromSql, ToSql};
 use super::error::{Error, Result, boundary, code};
+use super::extension::update_needed;
 use pgrx::pg_sys::{Datum, FunctionCallInfo};
 
 /// Exports each function as `webhooks_<name>`. Its declaration must have the same argument types.
-/// A null for an argument that is not an `Option` is an error that names the argument.
+/// A null for an argument that is not an `Option` is an error that names the argument. Arguments that
+/// the last release's declaration lacks are null, so a new one goes last and is an `Option`.
 macro_rules! sql_functions {
     ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $kind:ty),* $(,)?) -> $result:ty $body:block)*) => {$(
         $(#[$doc])*
@@ -80,12 +82,16 @@ pub struct Arguments {
 
 impl Arguments {
     /// # Safety
-    /// The next argument exists and has `T`'s type, and the value is not used after the call.
+    /// The next argument, if there is one, has `T`'s type, and the value is not used after the call.
     pub unsafe fn next<'call, T: FromSql<'call>>(&mut self, name: &str) -> Result<T> {
         self.position += 1;
         // SAFETY: as the caller promises.
-        let value = unsafe { T::from_nullable(pgrx::fcinfo::pg_getarg_datum(self.call, self.position - 1)) };
-        value.ok_or_else(|| null_error(name.trim_start_matches("r#")))
+        let (is_declared, value) = unsafe {
+            let is_declared = self.position <= (*self.call).nargs as usize;
+            let datum = is_declared.then(|| pgrx::fcinfo::pg_getarg_datum(self.call, self.position - 1));
+            (is_declared, T::from_nullable(datum.flatten()))
+        };
+        value.ok_or_else(|| if is_declared { null_error(name.trim_start_matches("r#")) } else { update_needed() })
     }
 }
 

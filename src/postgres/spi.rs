@@ -10,7 +10,13 @@ use std::ffi::{c_char, c_int, c_long};
 use std::ptr::null_mut;
 
 /// The statement in `sql/queries/<name>.sql`, prepared on first use and kept.
+///
+/// Between a restart and `ALTER EXTENSION UPDATE` the library meets the last release's schema. A statement
+/// that needs the new one names a second that serves until then: `query!("scan", until_updated: "0.1.0/scan")`.
 macro_rules! query {
+    ($name:literal, until_updated: $earlier:literal) => {
+        if $crate::postgres::extension::is_updated() { query!($name) } else { query!($earlier) }
+    };
     ($name:literal) => {{
         thread_local! {
             static QUERY: &'static $crate::postgres::spi::Query = Box::leak(Box::new($crate::postgres::spi::Query::new(

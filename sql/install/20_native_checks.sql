@@ -1,0 +1,36 @@
+
+-- The checks and the sealing that src/api implements.
+
+-- Each returns its input in the form that is stored, or raises the error that names the broken rule.
+CREATE FUNCTION webhooks_internal.trimmed(value text)
+RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_trimmed';
+CREATE FUNCTION webhooks_internal.check_account(account text)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_account';
+CREATE FUNCTION webhooks_internal.check_url(url text, internal boolean)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_url';
+CREATE FUNCTION webhooks_internal.check_headers(headers jsonb, reserved_prefix text)
+RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_headers';
+CREATE FUNCTION webhooks_internal.check_filter(filter jsonb, parameter text)
+RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_filter';
+CREATE FUNCTION webhooks_internal.check_type(type text)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_type';
+CREATE FUNCTION webhooks_internal.check_pattern(pattern text)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_pattern';
+CREATE FUNCTION webhooks_internal.check_secret(secret text, scheme text)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_secret';
+
+-- Sealing.
+CREATE FUNCTION webhooks_internal.seal(plain text)
+RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_seal';
+CREATE FUNCTION webhooks_internal.can_sign(sealed bytea, scheme text)
+RETURNS boolean LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_can_sign';
+CREATE FUNCTION webhooks_internal.key_text()
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_key_text';
+CREATE FUNCTION webhooks_internal.key_opens(key text, sealed bytea)
+RETURNS boolean LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'webhooks_key_opens';
+CREATE FUNCTION webhooks_internal.key_reseal(old_key text, sealed bytea)
+RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_key_reseal';
+CREATE FUNCTION webhooks_internal.key_import(key text)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_key_import';
+CREATE FUNCTION webhooks_internal.key_problem()
+RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_key_problem';
