@@ -57,6 +57,11 @@ impl Targets {
         self.client.iter().for_each(|client| client.keep_idle(limit));
     }
 
+    /// Whether a new worker would have to ask for a token that this one has.
+    pub fn holds_access_token(&self) -> bool {
+        false
+    }
+
     pub fn load(&mut self, revisions: Vec<i32>) -> Vec<(i32, Readiness)> {
         let stored = query!("targets").rows(&[&revisions], Stored::read);
         let (key, origins, client) = (key::stored().ok().flatten(), settings::allowed_origins(), self.client());
@@ -122,7 +127,8 @@ impl Targets {
 
     fn profile(&mut self, name: &str) -> Option<Arc<Profile>> {
         if !self.profiles.contains_key(name) {
-            let profile = Profile::from_json(&query!("profile").first::<String>(&[&name])?)?;
+            let profile =
+                Profile::from_json(&query!("profile", until_updated: "0.1.0/profile").first::<String>(&[&name])?)?;
             self.profiles.insert(name.to_owned(), profile.into());
         }
         self.profiles.get(name).cloned()

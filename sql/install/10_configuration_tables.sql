@@ -21,7 +21,10 @@ CREATE TABLE webhooks_internal.custom_profile (
   test_message text NOT NULL,
   keep_success interval NOT NULL,
   keep_failed interval NOT NULL,
-  keep_test interval NOT NULL
+  keep_test interval NOT NULL,
+  pause_after_failing_for interval,
+  -- Null in a profile that 0.1.0 stored.
+  retry_after_shortens boolean
 );
 
 -- Apart from the others, because it is neither dumped nor replicated.
@@ -30,7 +33,7 @@ CREATE TABLE webhooks_internal.builtin_profile (LIKE webhooks_internal.custom_pr
 INSERT INTO webhooks_internal.builtin_profile
 SELECT name, scheme, header_prefix, user_agent, secret_scope, '15 seconds', retry_delays::interval[], jitter,
   retry_statuses, honor_retry_after, max_redirects, pause_after, pause_on_gone, true, test_message,
-  '30 days', '90 days', '30 days'
+  '30 days', '90 days', '30 days', NULL, name = 'mailland'
 FROM (VALUES
   ('default', 'split', 'X-Webhook-', 'pg-webhooks/1.0', 'account', '{1m,5m,30m,2h,12h,24h}', 0,
     '{408,429}'::integer[] || ARRAY(SELECT generate_series(500, 599)), false, 0, NULL, false, 'This is a test webhook.'),

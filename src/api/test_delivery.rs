@@ -32,6 +32,7 @@ sql_functions! {
                 "excerpt": attempt.excerpt,
             }),
             Outcome::Refused(reason) => json!({ "attempted": false, "error": reason }),
+            Outcome::Postponed(why) => json!({ "attempted": false, "error": why }),
             Outcome::Deferred => return Err(Error::new(code::INSUFFICIENT_RESOURCES, "could not open a connection: out of descriptors or threads")),
         };
         Ok(Jsonb::of(&result))

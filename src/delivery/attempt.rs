@@ -26,6 +26,8 @@ pub enum Outcome {
     Refused(String),
     /// This process ran short of something. The receiver is not at fault, so no attempt is used.
     Deferred,
+    /// This server's way to the receiver is broken, for the reason given. No attempt is used.
+    Postponed(String),
 }
 
 pub struct Attempt {
@@ -34,6 +36,9 @@ pub struct Attempt {
     pub reply: Reply,
     pub error: Option<String>,
     pub excerpt: Option<String>,
+    /// It failed on a connection or an access token that had gone stale. It is recorded, since it
+    /// may have arrived, but uses no retry delay and does not count against the endpoint.
+    pub is_excused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,7 +92,7 @@ impl Target {
                 (Reply::Broken, Some(format!("{phase}: {}", self.cleaned(&why))), None)
             }
         };
-        Outcome::Attempted(Attempt { started, duration: clock.elapsed(), reply, error, excerpt })
+        Outcome::Attempted(Attempt { started, duration: clock.elapsed(), reply, error, excerpt, is_excused: false })
     }
 
     /// Follows redirects to the response that counts.

@@ -22,6 +22,7 @@ pub struct RetryPolicy {
     jitter: f64,
     retry_statuses: Vec<u16>,
     honor_retry_after: bool,
+    retry_after_shortens: bool,
     /// Whether a failure can pause the endpoint, and so must be counted at once.
     pub pauses: bool,
 }
@@ -56,9 +57,11 @@ impl Profile {
 }
 
 impl RetryPolicy {
+    /// `earlier_attempts` leaves out those that were excused.
     pub fn judge(&self, attempt: &Attempt, earlier_attempts: usize) -> Verdict {
         let asked = match attempt.reply {
             _ if attempt.succeeded() => return Verdict::Success,
+            _ if attempt.is_excused => return Verdict::RetryAfter(Duration::ZERO),
             Reply::Status { code, retry_after } if self.retry_statuses.contains(&code) => retry_after,
             Reply::Status { .. } | Reply::BadRedirect { .. } => return Verdict::Failed,
             Reply::TimedOut | Reply::Unresolved | Reply::Broken => None,
@@ -68,7 +71,11 @@ impl RetryPolicy {
         };
         let jittered = delay * (1.0 + self.jitter * rand::random_range(-1.0..=1.0));
         let scheduled = Duration::try_from_secs_f64(jittered).unwrap_or_default();
-        Verdict::RetryAfter(asked.filter(|_| self.honor_retry_after).unwrap_or(scheduled))
+        Verdict::RetryAfter(match asked.filter(|_| self.honor_retry_after) {
+            Some(asked) if self.retry_after_shortens => asked,
+            // Caches ask for a few seconds whatever the outage, which would use up every retry in a minute.
+            asked => asked.unwrap_or_default().max(scheduled),
+        })
     }
 }
 
