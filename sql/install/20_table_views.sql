@@ -2,9 +2,9 @@
 -- The views that functions take their types from. From here on, an update runs every file again.
 
 CREATE VIEW webhooks_internal.profile AS
-SELECT *, true AS builtin FROM webhooks_internal.builtin_profile
-UNION ALL
-SELECT *, false FROM webhooks_internal.custom_profile;
+SELECT name, scheme, header_prefix, user_agent, secret_scope, timeout, retry_delays, jitter, retry_statuses, honor_retry_after,
+  max_redirects, pause_after, pause_on_gone, envelope, test_message, keep_success, keep_failed, keep_test, builtin
+FROM (SELECT *, true AS builtin FROM webhooks_internal.builtin_profile UNION ALL SELECT *, false FROM webhooks_internal.custom_profile) p;
 
 -- The ranges of history_by_endpoint that an endpoint can have.
 CREATE VIEW webhooks_internal.history_class (rank, state, livemode) AS
