@@ -1,0 +1,2 @@
+
+ALTER TABLE webhooks_internal.queue ADD excused smallint;
