@@ -22,6 +22,7 @@ struct Counters {
     last_unique_time: AtomicI64,
     unflushed_commits_begun: AtomicU64,
     unflushed_commits_ended: AtomicU64,
+    unconfirmed_wal: AtomicU64,
     contended: AtomicBool,
     changes: [AtomicU64; SEATS],
 }
@@ -84,6 +85,11 @@ pub fn end_unflushed_commit() {
 /// How many commits with `synchronous_commit = off` have ended, and how many have begun.
 pub fn unflushed_commits() -> (u64, u64) {
     (counters().unflushed_commits_ended.load(SeqCst), counters().unflushed_commits_begun.load(SeqCst))
+}
+
+/// How far a synchronous standby must have got before anything is sent. See `outbox::standby`.
+pub fn unconfirmed_wal() -> &'static AtomicU64 {
+    &counters().unconfirmed_wal
 }
 
 /// Whether no worker can be started, and what the database's worker is failing at.

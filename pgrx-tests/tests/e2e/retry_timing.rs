@@ -46,7 +46,7 @@ fn jitter_spreads_a_delay_to_both_sides_within_its_fraction() {
 #[test]
 fn retry_after_sets_the_wait_up_to_a_day_or_is_ignored() {
     let fx = Fixture::new();
-    fx.endpoint_with_profile("crm", "honor_retry_after => true, retry_delays => '{1 h, 1 h}'");
+    fx.endpoint_with_profile("crm", "base => 'mailland', retry_delays => '{1 h, 1 h}', pause_after => 0");
     for (value, seconds) in [("120", 120.0), ("7200", 7200.0), ("86401", DAY), ("99999999999999999999999", DAY)] {
         assert_eq!(wait_after(&fx, value), seconds, "{value}");
     }
@@ -67,6 +67,7 @@ fn retry_after_sets_the_wait_up_to_a_day_or_is_ignored() {
     fx.receiver.reply("", Reply::status(400).header("Retry-After", "1"));
     fx.emit_and_wait("state = 'failed' AND attempts = 1");
 
-    fx.db.call("update_endpoint('crm', profile => 'maildroppa')");
+    fx.db.call("delete_endpoint('crm')");
+    fx.endpoint_with("erp", "profile => 'maildroppa'");
     assert_eq!(wait_after(&fx, "7200"), 60.0);
 }
