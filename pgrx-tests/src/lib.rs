@@ -21,6 +21,7 @@ pub mod installation;
 pub mod manual;
 pub mod network;
 pub mod process;
+pub mod program;
 pub mod receiver;
 pub mod sandbox;
 pub mod signature;

@@ -4,6 +4,8 @@
 
 # shellcheck disable=SC2154 # setup.sh sets `tools`.
 
+source scripts/lib/program.sh
+
 readonly newest_major=18
 
 # Usage: open_sandbox PG_CONFIG dev|release
@@ -15,8 +17,13 @@ open_sandbox() {
     umask 022
     if [[ -d $tools/bin ]]; then
         cp -R "$tools/bin" "$WEBHOOKS_SANDBOX/bin"
-        PATH=$WEBHOOKS_SANDBOX/bin:$PATH
     fi
+    # A release build is slow, so the benchmark makes one only for the cases that run the program.
+    if [[ $2 == dev ]]; then
+        build_program dev
+        install_program dev "$WEBHOOKS_SANDBOX/bin"
+    fi
+    PATH=$WEBHOOKS_SANDBOX/bin:$PATH
     WEBHOOKS_PG_BIN=$(stage_server "$1" "$2")
     export WEBHOOKS_SANDBOX WEBHOOKS_PG_BIN
 }

@@ -1,0 +1,118 @@
+//! libpq's `sslmode`, `sslrootcert`, `sslcert` and `sslkey`.
+
+use super::url::Parameters;
+use anyhow::{Context, Result, bail, ensure};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use std::sync::Arc;
+use tokio_postgres::config::SslMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+/// Removes the parameters that it uses.
+pub fn take_from(parameters: &mut Parameters) -> Result<(SslMode, MakeRustlsConnect)> {
+    let root_file = parameters.remove("sslrootcert").or_else(|| in_home("root.crt"));
+    let uses_system = root_file.as_deref() == Some("system");
+    let mode = parameters.remove("sslmode").unwrap_or(if uses_system { "verify-full" } else { "prefer" }.into());
+    let mode = mode.to_ascii_lowercase();
+    ensure!(!uses_system || mode == "verify-full", "sslrootcert=system needs sslmode=verify-full");
+    let (ssl_mode, roots) = match (mode.as_str(), root_file) {
+        ("disable", _) => (SslMode::Disable, None),
+        ("allow" | "prefer", _) => (SslMode::Prefer, None),
+        ("require", None) => (SslMode::Require, None),
+        ("require" | "verify-ca" | "verify-full", Some(file)) => (SslMode::Require, Some(read_roots(&file)?)),
+        ("verify-full", None) => (SslMode::Require, Some(read_roots("system")?)),
+        // Anyone can get a certificate for some name from the system's authorities.
+        ("verify-ca", None) => bail!("sslmode=verify-ca needs sslrootcert"),
+        _ => bail!("sslmode must be disable, allow, prefer, require, verify-ca or verify-full"),
+    };
+    let provider = aws_lc_rs::default_provider();
+    let algorithms = provider.signature_verification_algorithms;
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Verifier { roots, checks_name: mode == "verify-full", algorithms }));
+    let key_file = parameters.remove("sslkey").or_else(|| in_home("postgresql.key"));
+    let mut config = match parameters.remove("sslcert").or_else(|| in_home("postgresql.crt")) {
+        Some(file) => {
+            let key_file = key_file.context("sslcert needs sslkey")?;
+            let key = PrivateKeyDer::from_pem_file(&key_file).with_context(|| format!("could not read {key_file}"))?;
+            builder.with_client_auth_cert(read_certificates(&file)?, key)?
+        }
+        None => builder.with_no_client_auth(),
+    };
+    config.alpn_protocols = vec![b"postgresql".to_vec()];
+    Ok((ssl_mode, MakeRustlsConnect::new(config)))
+}
+
+fn in_home(name: &str) -> Option<String> {
+    let path = std::env::home_dir()?.join(".postgresql").join(name);
+    path.exists().then(|| path.display().to_string())
+}
+
+fn read_certificates(file: &str) -> Result<Vec<CertificateDer<'static>>> {
+    CertificateDer::pem_file_iter(file).and_then(Iterator::collect).with_context(|| format!("could not read {file}"))
+}
+
+fn read_roots(file: &str) -> Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match file {
+        "system" => rustls_native_certs::load_native_certs().certs,
+        _ => read_certificates(file)?,
+    });
+    ensure!(!roots.is_empty(), "sslrootcert={file} holds no certificate");
+    Ok(roots)
+}
+
+/// rustls checks both the issuer and the name, and libpq's weaker modes leave out one or both.
+#[derive(Debug)]
+struct Verifier {
+    roots: Option<RootCertStore>,
+    checks_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        intermediates: &[CertificateDer],
+        name: &ServerName,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if let Some(roots) = &self.roots {
+            let certificate = ParsedCertificate::try_from(certificate)?;
+            verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.algorithms.all)?;
+            if self.checks_name {
+                verify_server_name(&certificate, name)?;
+            }
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
