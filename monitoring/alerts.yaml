@@ -26,9 +26,16 @@ groups:
         annotations:
           summary: '{{ $labels.account }}/{{ $labels.endpoint }} is paused and gets no events'
 
+      # After a restore in earnest, every minute of the hold is a minute of outage.
+      - alert: WebhooksCopyHeld
+        expr: webhooks_health_ok{check="copy"} == 0
+        labels: {severity: critical}
+        annotations:
+          summary: A restored or copied database sends no webhooks until webhooks.release_all() is called
+
       # One customer's backlog is no emergency, and WebhooksBacklogOld says whose it is.
       - alert: WebhooksUnhealthy
-        expr: webhooks_health_ok{check!="backlog"} == 0
+        expr: webhooks_health_ok{check!~"backlog|copy"} == 0
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -44,6 +44,18 @@ tests:
           - exp_labels: {severity: warning, account: acme, endpoint: crm}
             exp_annotations: {summary: acme/crm is paused and gets no events}
 
+  - name: a held copy alerts at once, and only once
+    interval: 1m
+    input_series:
+      - {series: 'webhooks_health_ok{instance="a", check="copy"}', values: 0x10}
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: WebhooksCopyHeld
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, check: copy}
+            exp_annotations: {summary: A restored or copied database sends no webhooks until webhooks.release_all() is called}
+      - {eval_time: 8m, alertname: WebhooksUnhealthy}
+
   - name: a failing check alerts, and so does a server that falls silent
     interval: 1m
     input_series:

@@ -9,6 +9,7 @@ mod postgres;
 mod api;
 mod board;
 mod capture;
+mod copy;
 mod delivery;
 mod id;
 mod invalid;
@@ -23,7 +24,7 @@ pgrx::pg_module_magic!();
 
 on_load!(init);
 
-fn init() {
+fn init() -> postgres::error::Result<()> {
     settings::define();
     postgres::invalidation::listen();
     postgres::planner::expect_large_tables();
@@ -40,10 +41,12 @@ fn init() {
         savepoint_rolled_back: capture::savepoint_rolled_back,
     });
     if postgres::process::is_preloading() {
+        copy::detect()?;
         board::reserve();
         worker::launcher::register();
         postgres::hooks::after_commit_prepared(outbox::wakeup::prepared_transaction_committed);
     }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,12 +1,13 @@
 //! The one way in: an event and its deliveries become rows in the writer's transaction.
 
 mod routes;
+pub mod standby;
 pub mod wakeup;
 
 pub use routes::{Route, Routing, routing, routing_changed};
 
 use crate::board;
-use crate::id::{self, EndpointKey, Id};
+use crate::id::{self, Id};
 use crate::postgres::catalog;
 use crate::postgres::datum::{Jsonb, Time};
 use crate::postgres::inserter::Inserter;
@@ -31,8 +32,6 @@ pub struct Event<'a> {
     pub subject: Option<&'a str>,
     pub labels: Option<(Jsonb, Labels)>,
     pub idempotency_key: Option<&'a str>,
-    /// An endpoint is not told of its own troubles, which could only add to them.
-    pub except: Option<EndpointKey>,
 }
 
 pub struct Delivery<'a> {
@@ -46,7 +45,7 @@ impl<'a> Event<'a> {
     pub fn new(account: &'a str, data: &'a str, subject: Option<&'a str>) -> Self {
         let created_at = board::unique_time();
         let id = id::new(id::EVENT, created_at.0);
-        Self { id, created_at, account, data, subject, labels: None, idempotency_key: None, except: None }
+        Self { id, created_at, account, data, subject, labels: None, idempotency_key: None }
     }
 
     pub fn store(self, routing: &Routing) {
@@ -70,9 +69,9 @@ impl<'a> Event<'a> {
         let labels = labels.unwrap_or_default();
         let delivery =
             Delivery { event_id: self.id, subject: self.subject, size: self.data.len() as i32, replay_of: None };
-        for (route, filter) in &routing.routes {
-            if filter.accepts(&labels) && Some(route.endpoint) != self.except {
-                delivery.enqueue(route, self.created_at);
+        for subscriber in &routing.subscribers {
+            if subscriber.is_active && routing.matches(subscriber, self.subject, &labels) {
+                delivery.enqueue(&subscriber.route, self.created_at);
             }
         }
     }

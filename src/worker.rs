@@ -159,7 +159,7 @@ impl Worker {
     }
 
     fn may_read(&self) -> bool {
-        !self.recorder.is_overloaded() && !self.sender.inspect(Scheduler::is_oversupplied)
+        self.session.may_send() && !self.recorder.is_overloaded() && !self.sender.inspect(Scheduler::is_oversupplied)
     }
 
     /// The chores that are too costly for every round. Breaks if a command wants the database to itself.
@@ -208,7 +208,7 @@ impl Worker {
         }
         let batch = self.session.transaction(|| self.reader.read(&mut self.backlog, informed_at));
         // The read may have seen events that came after the signal, and those expect the new settings.
-        let Some(batch) = batch.filter(|_| !background::is_asked_to_reload()) else {
+        let Some(batch) = batch.filter(|_| self.session.may_send() && !background::is_asked_to_reload()) else {
             self.backlog.abandon_read();
             return self.forget_everything();
         };

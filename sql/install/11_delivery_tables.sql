@@ -1,6 +1,7 @@
 
 -- Events and their deliveries. Rust inserts into event, queue and history by column position.
 -- A row's created_at is the time that its id holds, and no two rows of an endpoint share one.
+-- Only a relayed event differs: its id holds the time at its source, and created_at the time that it was stored.
 --
 -- Every table has a primary key, or a publication of all tables would forbid our deletes.
 -- Vacuum may not truncate the busy ones, because that takes a lock which would block emit.
@@ -17,9 +18,11 @@ CREATE TABLE webhooks_internal.event (
   subject text COLLATE "C",
   idempotency_key text COLLATE "C",
   labels jsonb,
-  data text NOT NULL
+  data text NOT NULL,
+  retracted_at timestamptz
 ) WITH (vacuum_truncate = off);
-CREATE INDEX event_by_subject ON webhooks_internal.event (subject) WHERE subject IS NOT NULL;
+CREATE INDEX event_by_account ON webhooks_internal.event (account, created_at) WITH (deduplicate_items = off);
+CREATE INDEX event_by_subject_and_time ON webhooks_internal.event (subject, account, created_at) WHERE subject IS NOT NULL;
 
 DO $$
 BEGIN
@@ -80,7 +83,9 @@ CREATE TABLE webhooks_internal.history (
   event_id text COLLATE "C" NOT NULL,
   replay_of text COLLATE "C",
   error text,
-  excerpt text
+  excerpt text,
+  -- The event was sent there again with success, and retention has removed that delivery.
+  superseded boolean
 ) WITH (vacuum_truncate = off);
 CREATE INDEX history_by_event ON webhooks_internal.history (event_id);
 -- Serves every filter of history() and every keep time of retention.
@@ -98,3 +103,14 @@ CREATE TABLE webhooks_internal.attempt (
   excerpt text,
   PRIMARY KEY (delivery_id, number)
 ) WITH (vacuum_truncate = off);
+
+-- The newest success that retention has removed. That an earlier event has no delivery does not show that it
+-- was missed. Rows are added and not updated, so that the worker never waits for a purge.
+CREATE TABLE webhooks_internal.expired_success (
+  endpoint integer NOT NULL,
+  queued_at timestamptz NOT NULL,
+  PRIMARY KEY (endpoint, queued_at)
+);
+
+-- Finds a deleted account's endpoints, which endpoint_name leaves out.
+CREATE INDEX endpoint_deleted ON webhooks_internal.endpoint (account) WHERE deleted_at IS NOT NULL;

@@ -10,10 +10,12 @@ RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_warn';
 -- Routing rules.
 CREATE FUNCTION webhooks_internal.fold(name text)
 RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_fold';
+CREATE FUNCTION webhooks_internal.type_pattern(type text)
+RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_type_pattern';
 CREATE FUNCTION webhooks_internal.matching_patterns(type text)
 RETURNS text[] LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_matching_patterns';
-CREATE FUNCTION webhooks_internal.filter_accepts(filter jsonb, labels jsonb)
-RETURNS boolean LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'webhooks_filter_accepts';
+CREATE FUNCTION webhooks_internal.endpoint_wants(endpoint integer, account text, type text, subject text, labels jsonb)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_endpoint_wants';
 CREATE FUNCTION webhooks_internal.routing_obstacle(patterns text[], filter jsonb)
 RETURNS text LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_routing_obstacle';
 
@@ -33,12 +35,17 @@ RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_subscri
 CREATE FUNCTION webhooks_internal.enqueue(event_id text, subject text, size integer, replay_of text,
   endpoint integer, revision integer, epoch integer, envelope boolean, ordered boolean)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_enqueue';
-CREATE FUNCTION webhooks_internal.emit_notice(account text, type text, subject text, data text, about integer)
+CREATE FUNCTION webhooks_internal.emit_notice(account text, type text, subject text, data text)
 RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_emit_notice';
 CREATE FUNCTION webhooks_internal.server_status()
 RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_server_status';
 CREATE FUNCTION webhooks_internal.keep_events_seconds()
 RETURNS integer LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_keep_events_seconds';
+CREATE FUNCTION webhooks_internal.standby_is_behind()
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_standby_is_behind';
+-- Differs for each start of this server from a backup, and is null if there was none.
+CREATE FUNCTION webhooks_internal.backup_start()
+RETURNS text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_backup_start';
 
 -- What to tell the worker and other sessions at commit.
 CREATE FUNCTION webhooks_internal.endpoint_changed(endpoint integer)

@@ -3,7 +3,8 @@
 
 CREATE VIEW webhooks_internal.profile AS
 SELECT name, scheme, header_prefix, user_agent, secret_scope, timeout, retry_delays, jitter, retry_statuses, honor_retry_after,
-  max_redirects, pause_after, pause_on_gone, envelope, test_message, keep_success, keep_failed, keep_test, builtin
+  max_redirects, pause_after, pause_on_gone, envelope, test_message, keep_success, keep_failed, keep_test, builtin,
+  pause_after_failing_for, coalesce(retry_after_shortens, scheme = 'combined') AS retry_after_shortens
 FROM (SELECT *, true AS builtin FROM webhooks_internal.builtin_profile UNION ALL SELECT *, false FROM webhooks_internal.custom_profile) p;
 
 -- The ranges of history_by_endpoint that an endpoint can have.
@@ -16,6 +17,7 @@ SELECT n.held, n.key_exported,
   -- load the events first, and retention must not take them before their deliveries arrive.
   CASE WHEN n.database = (SELECT oid FROM pg_database WHERE datname = current_database())
       AND ARRAY[n.token] = ARRAY(SELECT token FROM webhooks_internal.marker)
+      AND (webhooks_internal.backup_start() IS NULL OR webhooks_internal.backup_start() = n.backup_start)
     THEN false ELSE EXISTS (SELECT FROM webhooks_internal.endpoint)
       OR coalesce((SELECT created_at FROM webhooks_internal.event ORDER BY id LIMIT 1) < n.installed_at, false)
   END AS is_copy

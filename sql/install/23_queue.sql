@@ -5,24 +5,70 @@ CREATE FUNCTION webhooks_internal.stop_reason(state text) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN 'stopped: The endpoint was ' || CASE WHEN state IN ('paused', 'deleted') THEN state ELSE 'disabled' END || '.';
 
--- Ends an endpoint's pending deliveries, or only the listed ones, as failed.
-CREATE FUNCTION webhooks_internal.end_pending(endpoint integer, reason text, ids text[] DEFAULT NULL) RETURNS bigint
+-- Calls that change many rows lock endpoints, then events, then deliveries, each in the order of their ids, so that
+-- they cannot deadlock. A statement with "id = ANY" keeps that order, since it walks the primary key.
+
+-- The endpoints' pending deliveries, in batches and in the order in which they are to be locked.
+CREATE FUNCTION webhooks_internal.pending_ids(endpoints integer[]) RETURNS SETOF text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+  batch text[] := '{}';
+  pending text;
+BEGIN
+  -- Sorting by an expression keeps the planner from walking the whole queue for its order.
+  FOR pending IN SELECT q.id FROM webhooks_internal.queue q WHERE q.endpoint = ANY (endpoints) ORDER BY q.id || '' LOOP
+    batch := array_append(batch, pending);
+    IF cardinality(batch) = 10000 THEN
+      RETURN NEXT batch;
+      batch := '{}';
+    END IF;
+  END LOOP;
+  RETURN NEXT batch;
+END $$;
+
+-- Ends those of the deliveries that are pending as failed.
+CREATE FUNCTION webhooks_internal.end_deliveries(ids text[], reason text) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
   ended_count bigint;
+  endpoints integer[];
 BEGIN
-  WITH ended AS (
-    DELETE FROM webhooks_internal.queue q
-    WHERE CASE WHEN ids IS NULL THEN q.endpoint = end_pending.endpoint ELSE q.id = ANY (ids) END
-    RETURNING q.*
+  WITH ended AS (DELETE FROM webhooks_internal.queue q WHERE q.id = ANY (ids) RETURNING q.*), kept AS (
+    INSERT INTO webhooks_internal.history AS h
+      (created_at, finished_at, endpoint, revision, state, attempts, livemode, envelope, id, event_id, replay_of, error)
+    SELECT q.created_at, clock_timestamp(), q.endpoint, q.revision, 'failed', q.attempts, true, q.envelope, q.id, q.event_id, q.replay_of, reason
+    FROM ended q RETURNING h.endpoint
   )
-  INSERT INTO webhooks_internal.history
-    (created_at, finished_at, endpoint, revision, state, attempts, livemode, envelope, id, event_id, replay_of, error)
-  SELECT q.created_at, clock_timestamp(), q.endpoint, q.revision, 'failed', q.attempts, true, q.envelope, q.id, q.event_id, q.replay_of, reason
-  FROM ended q;
-  GET DIAGNOSTICS ended_count = ROW_COUNT;
-  PERFORM webhooks_internal.endpoint_changed(endpoint);
+  SELECT count(*), array_agg(DISTINCT kept.endpoint) INTO ended_count, endpoints FROM kept;
+  PERFORM webhooks_internal.endpoint_changed(key) FROM unnest(endpoints) key;
   RETURN ended_count;
+END $$;
+
+-- Ends an endpoint's pending deliveries, or only the listed ones, as failed.
+CREATE FUNCTION webhooks_internal.end_pending(endpoint integer, reason text, ids text[] DEFAULT NULL) RETURNS bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM webhooks_internal.endpoint_changed(endpoint);
+  IF ids IS NOT NULL THEN
+    RETURN webhooks_internal.end_deliveries(ids, reason);
+  END IF;
+  RETURN (SELECT sum(webhooks_internal.end_deliveries(batch, reason)) FROM webhooks_internal.pending_ids(ARRAY[endpoint]) batch);
+END $$;
+
+-- Gives an endpoint's pending deliveries its present revision.
+CREATE FUNCTION webhooks_internal.move_pending(endpoint integer) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  present record;
+  batch text[];
+BEGIN
+  SELECT e.revision, p.envelope INTO present
+  FROM webhooks_internal.endpoint e JOIN webhooks_internal.profile p ON p.name = e.profile WHERE e.key = endpoint;
+  FOR batch IN SELECT * FROM webhooks_internal.pending_ids(ARRAY[endpoint]) LOOP
+    UPDATE webhooks_internal.queue q SET revision = present.revision, envelope = present.envelope
+    WHERE q.id = ANY (batch) AND q.revision <> present.revision;
+  END LOOP;
+  PERFORM webhooks_internal.endpoint_changed(endpoint);
 END $$;
 
 -- The first due time of each endpoint that has pending deliveries, by skipping through the index.

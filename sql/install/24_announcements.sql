@@ -33,3 +33,24 @@ BEGIN
     EXECUTE format('ALTER TABLE webhooks_internal.%I ENABLE ALWAYS TRIGGER announce_change', name);
   END LOOP;
 END $$;
+
+-- ENABLE TRIGGER ALL, which ends a restore with --disable-triggers, leaves a trigger that replication does not fire.
+CREATE FUNCTION webhooks_internal.keep_announcing() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  reset record;
+BEGIN
+  FOR reset IN
+    SELECT t.tgrelid::regclass AS relation FROM pg_trigger t
+    WHERE t.tgrelid = ANY (ARRAY(SELECT objid FROM pg_event_trigger_ddl_commands() WHERE schema_name = 'webhooks_internal'))
+      AND t.tgname = 'announce_change' AND t.tgenabled = 'O'
+  LOOP
+    EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER announce_change', reset.relation);
+    -- For whatever was loaded while it was off.
+    PERFORM webhooks_internal.routing_changed(), webhooks_internal.everything_changed();
+  END LOOP;
+END $$;
+
+CREATE EVENT TRIGGER webhooks_keep_announcing ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
+EXECUTE FUNCTION webhooks_internal.keep_announcing();
+ALTER EVENT TRIGGER webhooks_keep_announcing ENABLE ALWAYS;

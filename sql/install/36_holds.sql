@@ -2,7 +2,8 @@
 -- Declares this database the original. See the marker table.
 CREATE FUNCTION webhooks_internal.claim_database() RETURNS void
 LANGUAGE sql AS $$
-  UPDATE webhooks_internal.node SET token = gen_random_uuid(), database = (SELECT oid FROM pg_database WHERE datname = current_database());
+  UPDATE webhooks_internal.node SET token = gen_random_uuid(), backup_start = webhooks_internal.backup_start(),
+    database = (SELECT oid FROM pg_database WHERE datname = current_database());
   DELETE FROM webhooks_internal.marker;
   INSERT INTO webhooks_internal.marker SELECT token FROM webhooks_internal.node;
 $$;
@@ -42,8 +43,8 @@ BEGIN
       'Pass backlog => ''send'' if this database replaces the original, or backlog => ''cancel'' to end them as failed.');
   END IF;
   IF backlog = 'cancel' THEN
-    PERFORM webhooks_internal.end_pending(endpoint, 'stopped: The backlog was cancelled.')
-    FROM unnest(ARRAY(SELECT endpoint FROM webhooks_internal.queue_head)) endpoint;
+    PERFORM webhooks_internal.end_deliveries(batch, 'stopped: The backlog was cancelled.')
+    FROM webhooks_internal.pending_ids(ARRAY(SELECT endpoint FROM webhooks_internal.queue_head)) batch;
   END IF;
   UPDATE webhooks_internal.node SET held = false;
   PERFORM webhooks_internal.claim_database(), webhooks_internal.everything_changed();

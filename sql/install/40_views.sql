@@ -1,10 +1,10 @@
 
--- Payloads, excerpts, emails and query strings are for admins. Monitors see null in their place.
+-- Payloads, excerpts, emails and all of a URL but its origin are for admins. A path can be a token, as Slack's are.
 CREATE VIEW webhooks_internal.reader AS SELECT pg_has_role('webhooks_admin', 'USAGE') AS is_admin;
 
 CREATE VIEW webhooks_internal.shown_revision AS
 SELECT id, internal, header_names,
-  CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN url ELSE split_part(url, '?', 1) END AS url
+  CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN url ELSE substring(url FROM '^[^/]*//[^/?]*') END AS url
 FROM webhooks_internal.revision;
 
 -- The planner passes conditions and joins down to the tables of a union only if each half is a bare table,
@@ -12,11 +12,11 @@ FROM webhooks_internal.revision;
 CREATE VIEW webhooks_internal.delivery AS
 SELECT id, event_id, endpoint, revision, envelope, replay_of, attempts, created_at, 'pending'::text COLLATE "C" AS state, true AS livemode, due_at,
   NULL::timestamptz AS finished_at, NULL::timestamptz AS attempted_at, NULL::integer AS duration_ms, NULL::smallint AS http_status,
-  NULL::text AS error, NULL::text AS excerpt
+  NULL::text AS error, NULL::text AS excerpt, NULL::boolean AS superseded
 FROM webhooks_internal.queue
 UNION ALL
 SELECT id, event_id, endpoint, revision, envelope, replay_of, attempts, created_at, state, livemode, NULL::timestamptz,
-  finished_at, attempted_at, duration_ms, http_status, error, excerpt
+  finished_at, attempted_at, duration_ms, http_status, error, excerpt, superseded
 FROM webhooks_internal.history;
 
 -- A view of one plain table would be writable, so this one and event_types read from a subquery.
@@ -25,7 +25,7 @@ SELECT id, account, type, subject, labels, created_at,
   CASE WHEN (SELECT is_admin FROM webhooks_internal.reader)
     THEN webhooks_internal.payload(id, type, schema_version, created_at, state_version, data)
   END AS payload,
-  schema_version, state_version
+  schema_version, state_version, retracted_at
 FROM (TABLE webhooks_internal.event) event;
 
 -- The joins are outer ones, so that the planner drops those that a query does not use.
@@ -39,7 +39,7 @@ SELECT d.id, d.event_id, v.type AS event_type, e.account, e.id AS endpoint, r.ur
   jsonb_object(r.header_names, array_fill('********'::text, ARRAY[cardinality(r.header_names)])) AS request_headers,
   CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN webhooks_internal.subscriber_email(v.data) END AS subscriber_email,
   d.replay_of,
-  d.livemode AND d.state <> 'pending' AND e.state = 'active'
+  d.livemode AND d.state <> 'pending' AND e.state = 'active' AND v.retracted_at IS NULL
     AND (SELECT q.id FROM webhooks_internal.queue q WHERE q.replay_of = d.id) IS NULL AS replayable,
   d.created_at, d.finished_at, v.subject
 FROM webhooks_internal.delivery d
@@ -61,7 +61,7 @@ CROSS JOIN LATERAL (
 LEFT JOIN webhooks_internal.endpoint e ON e.key = d.endpoint;
 
 CREATE VIEW webhooks.notifications AS
-SELECT n.created_at, e.account, e.id AS endpoint, n.kind, n.message
+SELECT n.created_at, e.account, e.id AS endpoint, n.kind, n.message, n.id
 FROM webhooks_internal.notification n JOIN webhooks_internal.endpoint e ON e.key = n.endpoint;
 
 CREATE VIEW webhooks.event_types AS

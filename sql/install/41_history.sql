@@ -11,7 +11,7 @@ DECLARE
   ids text[];
 BEGIN
   mode := webhooks_internal.choice(webhooks_internal.require(mode, 'mode'), 'mode', 'all', 'production', 'test');
-  state := nullif(webhooks_internal.choice(state, 'state', 'all', 'pending', 'success', 'failed', 'dead'), 'all');
+  state := nullif(webhooks_internal.choice(state, 'state', 'all', 'pending', 'success', 'failed', 'dead', 'unsuccessful'), 'all');
   PERFORM webhooks_internal.check_rule('max_rows', webhooks_internal.require(max_rows, 'max_rows') BETWEEN 1 AND 100000, 'It must be between 1 and 100000.'),
     webhooks_internal.check_rule('before', before IS NULL OR (starts_with(webhooks_internal.keyword(before), 'dlv_') AND isfinite(until)), 'It must be a delivery id.');
   -- The newest rows of each index range are merged, so the cost does not grow with the history.
@@ -21,7 +21,8 @@ BEGIN
       WHERE h.endpoint = key AND h.state = c.state AND h.livemode = c.livemode AND h.created_at < until
       ORDER BY h.created_at DESC LIMIT max_rows
     ) h
-    WHERE (state IS NULL OR c.state = state) AND (mode = 'all' OR c.livemode = (mode = 'production')));
+    WHERE (state IS NULL OR c.state = state OR (state = 'unsuccessful' AND c.state <> 'success'))
+      AND (mode = 'all' OR c.livemode = (mode = 'production')));
   IF mode <> 'test' AND coalesce(state, 'pending') = 'pending' THEN
     ids := ids || ARRAY(
       (SELECT q.id FROM webhooks_internal.queue q

@@ -32,10 +32,13 @@ BEGIN
   END IF;
   SELECT * INTO target FROM webhooks_internal.endpoint_status e WHERE e.key = source.endpoint;
   PERFORM webhooks_internal.require_active(target, 'delivery_id');
-  -- The lock keeps retention away, and makes racing callers see each other's replay below.
-  SELECT v.subject, octet_length(v.data) AS size INTO event FROM webhooks_internal.event v WHERE v.id = source.event_id FOR NO KEY UPDATE;
+  -- The lock keeps retention and retract away, and makes racing callers see each other's replay below.
+  SELECT v.subject, octet_length(v.data) AS size, v.retracted_at INTO event FROM webhooks_internal.event v WHERE v.id = source.event_id FOR NO KEY UPDATE;
   IF NOT FOUND THEN
     PERFORM webhooks_internal.fail('42704', 'delivery_id', format('delivery "%s" does not exist', source.id));
+  ELSIF event.retracted_at IS NOT NULL THEN
+    PERFORM webhooks_internal.fail('55000', 'delivery_id', format('the event of delivery "%s" was retracted', source.id),
+      hint => 'To send its data after all, emit a new event.');
   END IF;
   RETURN coalesce(
     (SELECT q.id FROM webhooks_internal.queue q WHERE q.replay_of = source.id),
@@ -53,8 +56,8 @@ DECLARE
   target webhooks_internal.endpoint_status :=
     webhooks_internal.find_endpoint(account, endpoint, for_update => NOT webhooks_internal.require(dry_run, 'dry_run'));
   profile webhooks_internal.profile := webhooks_internal.find_profile(target.profile, 'endpoint');
-  patterns text[] := ARRAY(SELECT webhooks_internal.fold(unnest(target.events)));
-  -- Before this, an event with no delivery may have had a success that retention has removed.
+  -- Up to here, an event may have had a success that retention has removed.
+  expired_until timestamptz := (SELECT coalesce(max(s.queued_at), '-infinity') FROM webhooks_internal.expired_success s WHERE s.endpoint = target.key);
   missed_since timestamptz := greatest(target.created_at, clock_timestamp() - profile.keep_success);
   ids text[];
   queued bigint;
@@ -66,20 +69,28 @@ BEGIN
   END IF;
   ids := ARRAY(
     SELECT v.id FROM webhooks_internal.event v
-    WHERE v.id >= webhooks_internal.first_id('evt_', since) AND v.id < webhooks_internal.first_id('evt_', until) AND v.account = account
-      AND coalesce(
+    WHERE v.account = account AND v.created_at >= since AND v.created_at < until AND v.retracted_at IS NULL AND v.type <> 'webhook.test'
+      AND webhooks_internal.endpoint_wants(target.key, v.account, v.type, v.subject, v.labels)
+      AND (
+        SELECT CASE
+          WHEN bool_or(d.state IN ('pending', 'success') OR d.superseded) THEN false
+          WHEN bool_or(d.replay_of IS NULL) THEN true
+          -- A replay that failed says nothing of the delivery that it repeated.
+          ELSE v.created_at > expired_until AND (count(*) > 0 OR (include_missed AND v.created_at >= missed_since))
+        END
         -- OFFSET keeps the lookup on the event's index, however many deliveries the endpoint has.
-        (SELECT bool_and(d.state IN ('failed', 'dead'))
-          FROM (SELECT * FROM webhooks_internal.delivery d WHERE d.event_id = v.id OFFSET 0) d WHERE d.endpoint = target.key),
-        include_missed AND v.created_at >= missed_since AND webhooks_internal.matching_patterns(v.type) && patterns
-          AND webhooks_internal.filter_accepts(target.filter, v.labels)
-          AND (starts_with(v.type, 'webhook.') AND v.subject = 'endpoint:' || target.id) IS NOT TRUE));
+        FROM (SELECT * FROM webhooks_internal.delivery d WHERE d.event_id = v.id OFFSET 0) d WHERE d.endpoint = target.key));
   IF dry_run THEN
     RETURN cardinality(ids);
   END IF;
   SELECT count(webhooks_internal.enqueue(v.id, v.subject, v.size, NULL, target.key, target.revision, target.epoch, profile.envelope, target.ordered))
   INTO queued
-  FROM (SELECT v.id, v.subject, octet_length(v.data) AS size FROM webhooks_internal.event v WHERE v.id = ANY (ids) ORDER BY v.id FOR KEY SHARE) v;
+  FROM (
+    SELECT * FROM (
+      SELECT v.id, v.subject, v.created_at, octet_length(v.data) AS size FROM webhooks_internal.event v
+      WHERE v.id = ANY (ids) AND v.retracted_at IS NULL ORDER BY v.id FOR SHARE
+    ) locked ORDER BY locked.created_at
+  ) v;
   RETURN queued;
 END $$;
 COMMENT ON FUNCTION webhooks.recover IS

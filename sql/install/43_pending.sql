@@ -18,13 +18,19 @@ RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, p
 DECLARE
   key integer;
   ids text[];
-  pending bigint;
+  batch text[];
+  pending bigint := 0;
 BEGIN
   SELECT * INTO key, ids FROM webhooks_internal.find_pending(account, delivery_id, endpoint);
-  SELECT count(*) INTO pending FROM webhooks_internal.queue q WHERE CASE WHEN ids IS NULL THEN q.endpoint = key ELSE q.id = ANY (ids) END;
-  -- The clock gives the rows distinct times, and the worker reads rows with equal times all at once.
-  UPDATE webhooks_internal.queue q SET due_at = clock_timestamp()
-  WHERE CASE WHEN ids IS NULL THEN q.endpoint = key ELSE q.id = ANY (ids) END AND q.due_at > greatest(q.created_at, now());
+  FOR batch IN
+    SELECT * FROM webhooks_internal.pending_ids(ARRAY[key]) WHERE ids IS NULL
+    UNION ALL
+    SELECT ARRAY[q.id] FROM webhooks_internal.queue q WHERE q.id = ids[1]
+  LOOP
+    pending := pending + cardinality(batch);
+    -- The clock gives the rows distinct times, and the worker reads rows with equal times all at once.
+    UPDATE webhooks_internal.queue q SET due_at = clock_timestamp() WHERE q.id = ANY (batch) AND q.due_at > greatest(q.created_at, now());
+  END LOOP;
   PERFORM webhooks_internal.endpoint_changed(key);
   RETURN pending;
 END $$;

@@ -6,7 +6,7 @@ BEGIN
   INSERT INTO webhooks_internal.notification VALUES (clock_timestamp(), about.key, kind, message);
   RAISE LOG 'webhooks: endpoint % of account %: %', to_json(about.id), to_json(about.account), message;
   PERFORM webhooks_internal.emit_notice(about.account, 'webhook.' || kind, 'endpoint:' || about.id,
-    (jsonb_build_object('endpoint', about.id, 'message', message) || facts)::text, about.key);
+    (jsonb_build_object('endpoint', about.id, 'message', message) || facts)::text);
 END $$;
 
 CREATE FUNCTION webhooks_internal.pause(target webhooks_internal.endpoint, reason text, last_error text) RETURNS void
@@ -46,7 +46,13 @@ END;
 CREATE FUNCTION webhooks_internal.add_tallies(counted jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-  tallies webhooks_internal.tally[] := ARRAY(SELECT t FROM jsonb_populate_recordset(NULL::webhooks_internal.tally, counted) t);
+  -- Without the endpoints that are deleted, or whose counts delete_account is removing.
+  tallies webhooks_internal.tally[] := ARRAY(
+    SELECT t FROM jsonb_populate_recordset(NULL::webhooks_internal.tally, counted) t
+    WHERE (SELECT e.deleted_at IS NULL FROM webhooks_internal.endpoint e WHERE e.key = t.endpoint) AND coalesce(
+      (SELECT true FROM webhooks_internal.endpoint_state s WHERE s.endpoint = t.endpoint FOR NO KEY UPDATE SKIP LOCKED),
+      (SELECT false FROM webhooks_internal.endpoint_state s WHERE s.endpoint = t.endpoint),
+      true));
   troubled record;
 BEGIN
   INSERT INTO webhooks_internal.endpoint_state (endpoint, resumes)
@@ -55,6 +61,9 @@ BEGIN
     resumes = e.resumes,
     paused = s.paused AND s.resumes = e.resumes,
     consecutive_failures = t.failure_streak + CASE WHEN t.successes = 0 AND s.resumes = e.resumes THEN s.consecutive_failures ELSE 0 END,
+    failing_since = coalesce(
+      CASE WHEN t.successes = 0 AND s.resumes = e.resumes THEN s.failing_since END,
+      CASE WHEN t.failure_streak > 0 THEN now() END),
     successes = s.successes + t.successes,
     failures = s.failures + t.failures,
     last_success_at = CASE WHEN t.successes > 0 THEN now() ELSE s.last_success_at END,
@@ -74,7 +83,9 @@ BEGIN
       t.dead_count > 0 AND coalesce(s.dead_announced_at, '-infinity') < now() - interval '1 minute' AS announces_dead,
       CASE WHEN s.paused OR NOT e.active THEN NULL
         WHEN t.gone AND p.pause_on_gone THEN 'because it answered 410 Gone'
-        WHEN s.consecutive_failures >= p.pause_after THEN format('after %s failed attempts in a row', s.consecutive_failures)
+        WHEN num_nonnulls(p.pause_after, p.pause_after_failing_for) > 0 AND s.consecutive_failures >= coalesce(p.pause_after, 1)
+          AND (p.pause_after_failing_for IS NULL OR s.failing_since <= now() - p.pause_after_failing_for)
+          THEN format('after %s failed attempts in a row', s.consecutive_failures)
       END AS pause_reason
     FROM unnest(tallies) t
     JOIN webhooks_internal.endpoint e ON e.key = t.endpoint

@@ -8,19 +8,67 @@ LANGUAGE sql STABLE RETURN make_interval(secs => webhooks_internal.keep_events_s
 CREATE FUNCTION webhooks_internal.oldest_kept_event(older_than interval) RETURNS text
 LANGUAGE sql RETURN webhooks_internal.first_id('evt_', clock_timestamp() - coalesce(older_than, webhooks_internal.keep_events()));
 
--- Removes those of the events that no delivery needs.
-CREATE FUNCTION webhooks_internal.expire_events(ids text[]) RETURNS integer
+-- Removes those of the events that no delivery needs. A relayed one may be newer than its id says.
+CREATE FUNCTION webhooks_internal.expire_events(ids text[], older_than interval) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
-  places tid[];
+  cutoff timestamptz := clock_timestamp() - coalesce(older_than, webhooks_internal.keep_events());
 BEGIN
   -- Whoever queues an old event locks it first. So once we hold the lock, a new snapshot shows every delivery.
-  SELECT array_agg(v.id), array_agg(v.ctid) INTO ids, places
-  FROM (SELECT v.id, v.ctid FROM webhooks_internal.event v WHERE v.id = ANY (ids) FOR UPDATE SKIP LOCKED) v;
-  places := ARRAY(SELECT v.place FROM (SELECT unnest(ids), unnest(places)) AS v (id, place)
-    WHERE (SELECT true FROM webhooks_internal.delivery d WHERE d.event_id = v.id LIMIT 1) IS NULL);
-  PERFORM webhooks_internal.delete_events(places);
-  RETURN cardinality(places);
+  ids := ARRAY(SELECT v.id FROM webhooks_internal.event v
+    WHERE v.id = ANY (ids) AND (v.created_at < cutoff OR v.type = 'webhook.test') FOR UPDATE SKIP LOCKED);
+  ids := ARRAY(SELECT v.id FROM unnest(ids) v (id) WHERE (SELECT true FROM webhooks_internal.delivery d WHERE d.event_id = v.id LIMIT 1) IS NULL);
+  PERFORM webhooks_internal.delete_events(ids);
+  RETURN cardinality(ids);
+END $$;
+
+-- Leaves what recover needs in order not to send these deliveries' events again, now that they are removed.
+CREATE FUNCTION webhooks_internal.remember_successes(endpoints integer[], event_ids text[], times timestamptz[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  newest record;
+BEGIN
+  UPDATE webhooks_internal.history h SET superseded = true WHERE h.id = ANY (ARRAY(
+    SELECT earlier.id FROM (SELECT unnest(endpoints), unnest(event_ids), unnest(times)) AS gone (endpoint, event_id, at),
+      -- IS TRUE keeps the lookup on the event's index.
+      LATERAL (SELECT h.id FROM webhooks_internal.history h
+        WHERE h.event_id = gone.event_id AND (h.endpoint = gone.endpoint AND h.state <> 'success') IS TRUE FOR UPDATE SKIP LOCKED) earlier
+    -- A delivery that was made with its event has no earlier one.
+    WHERE gone.at <> webhooks_internal.id_time(gone.event_id)));
+  FOR newest IN
+    SELECT gone.endpoint, max(gone.at) AS at FROM (SELECT unnest(endpoints), unnest(times)) AS gone (endpoint, at) GROUP BY gone.endpoint
+  LOOP
+    INSERT INTO webhooks_internal.expired_success VALUES (newest.endpoint, newest.at) ON CONFLICT DO NOTHING;
+    DELETE FROM webhooks_internal.expired_success WHERE ctid = ANY (ARRAY(
+      SELECT s.ctid FROM webhooks_internal.expired_success s
+      WHERE s.endpoint = newest.endpoint AND s.queued_at < newest.at ORDER BY s.queued_at DESC LIMIT 1 FOR UPDATE SKIP LOCKED));
+  END LOOP;
+END $$;
+
+-- Removes those of the rows that nobody has locked. If history has been partitioned, a ctid is unique only in its part.
+CREATE FUNCTION webhooks_internal.remove_history(part oid, rows tid[], older_than interval, OUT removed integer)
+LANGUAGE plpgsql AS $$
+DECLARE
+  events_below text := webhooks_internal.oldest_kept_event(older_than);
+  expired record;
+BEGIN
+  rows := ARRAY(SELECT h.ctid FROM webhooks_internal.history h WHERE h.ctid = ANY (rows) AND h.tableoid = part FOR UPDATE SKIP LOCKED);
+  removed := cardinality(rows);
+  IF removed > 0 THEN
+    WITH gone AS (
+      DELETE FROM webhooks_internal.history h WHERE h.ctid = ANY (rows) AND h.tableoid = part
+      RETURNING h.id, h.event_id, h.endpoint, h.created_at, h.livemode, h.attempts, h.attempted_at, h.livemode AND h.state = 'success' AS succeeded
+    )
+    SELECT array_agg(gone.event_id) FILTER (WHERE gone.event_id < events_below OR NOT gone.livemode) AS old_events,
+      array_agg(gone.id) FILTER (WHERE gone.attempts > 1 OR gone.attempted_at IS NULL) AS attempted,
+      array_agg(gone.endpoint) FILTER (WHERE gone.succeeded) AS endpoints,
+      array_agg(gone.event_id) FILTER (WHERE gone.succeeded) AS events,
+      array_agg(gone.created_at) FILTER (WHERE gone.succeeded) AS queued_at
+    INTO expired FROM gone;
+    DELETE FROM webhooks_internal.attempt a WHERE a.delivery_id = ANY (expired.attempted);
+    PERFORM webhooks_internal.remember_successes(expired.endpoints, expired.events, expired.queued_at),
+      webhooks_internal.expire_events(expired.old_events, older_than);
+  END IF;
 END $$;
 
 -- Looks at up to max_rows old deliveries, in the ranges of history_by_endpoint from "place" up to an endpoint, and
@@ -31,13 +79,11 @@ LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
   started timestamptz := clock_timestamp();
-  events_below text := webhooks_internal.oldest_kept_event(older_than);
   range record;
   batch record;
   seen integer := 0;
   rows tid[] := '{}';
-  ids text[];
-  event_ids text[];
+  parts oid[] := '{}';
 BEGIN
   -- Only the ranges that hold something old enough.
   FOR range IN
@@ -56,12 +102,14 @@ BEGIN
     ) oldest
     ORDER BY r.key, r.rank
   LOOP
-    SELECT array_agg(h.ctid) FILTER (WHERE h.finished_at < range.cutoff) AS rows, count(*), max(h.created_at) AS last INTO batch FROM (
-      SELECT h.ctid, h.created_at, h.finished_at FROM webhooks_internal.history h
+    SELECT array_agg(h.ctid) FILTER (WHERE h.finished_at < range.cutoff) AS rows,
+      array_agg(h.tableoid) FILTER (WHERE h.finished_at < range.cutoff) AS parts, count(*), max(h.created_at) AS last INTO batch FROM (
+      SELECT h.ctid, h.tableoid, h.created_at, h.finished_at FROM webhooks_internal.history h
       WHERE h.endpoint = range.key AND h.state = range.state AND h.livemode = range.livemode
         AND h.created_at >= range.oldest AND h.created_at < range.cutoff
       ORDER BY h.created_at LIMIT max_rows - seen) h;
     rows := rows || batch.rows;
+    parts := parts || batch.parts;
     seen := seen + batch.count;
     EXIT WHEN seen = max_rows;
   END LOOP;
@@ -70,16 +118,8 @@ BEGIN
   ELSE
     place := NULL;
   END IF;
-  rows := ARRAY(SELECT h.ctid FROM webhooks_internal.history h WHERE h.ctid = ANY (rows) FOR UPDATE SKIP LOCKED);
-  removed := cardinality(rows);
-  IF removed > 0 THEN
-    WITH gone AS (DELETE FROM webhooks_internal.history h WHERE h.ctid = ANY (rows) RETURNING h.id, h.event_id, h.livemode, h.attempts, h.attempted_at)
-    SELECT array_agg(gone.event_id) FILTER (WHERE gone.event_id < events_below OR NOT gone.livemode),
-      array_agg(gone.id) FILTER (WHERE gone.attempts > 1 OR gone.attempted_at IS NULL)
-    INTO event_ids, ids FROM gone;
-    DELETE FROM webhooks_internal.attempt a WHERE a.delivery_id = ANY (ids);
-    PERFORM webhooks_internal.expire_events(event_ids);
-  END IF;
+  SELECT coalesce(sum(webhooks_internal.remove_history(p.part, p.rows, older_than)), 0) INTO removed FROM (
+    SELECT r.part, array_agg(r.row) AS rows FROM (SELECT unnest(parts), unnest(rows)) AS r (part, row) GROUP BY r.part) p;
 END $$;
 
 -- A deleted endpoint's URLs, which may hold tokens, go once its deliveries have expired on every shard.
@@ -127,7 +167,7 @@ DECLARE
 BEGIN
   -- Those that are plainly needed are not even locked, since that is a write.
   removed := webhooks_internal.expire_events(ARRAY(SELECT id FROM unnest(ids) id
-    WHERE (SELECT true FROM webhooks_internal.delivery d WHERE d.event_id = id.id LIMIT 1) IS NULL));
+    WHERE (SELECT true FROM webhooks_internal.delivery d WHERE d.event_id = id.id LIMIT 1) IS NULL), older_than);
   -- A longer keep_events takes the place back.
   after := coalesce(ids[cardinality(ids)], least(after COLLATE "C", below));
   is_done := cardinality(ids) < max_rows;

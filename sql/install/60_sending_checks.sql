@@ -7,6 +7,9 @@ LANGUAGE sql AS $$
       'Run ALTER SYSTEM SET webhooks.enabled = on, then SELECT pg_reload_conf().'),
     ('held', NOT n.held, 'The database is held by webhooks.hold_all().', 'Run SELECT webhooks.release_all().'),
     ('copy', NOT n.is_copy, 'The database was restored or copied, so it is held.',
-      'If it should send, run SELECT webhooks.release_all(backlog => ''send''), or ''cancel'' to drop what is pending.')
+      'If it should send, run SELECT webhooks.release_all(backlog => ''send''), or ''cancel'' to drop what is pending.'),
+    ('standby', NOT webhooks_internal.standby_is_behind(),
+      'No synchronous standby has confirmed the commits whose wait for it was cut short, so a failover could undo their events.',
+      'Bring the standby back, or clear synchronous_standby_names and run SELECT pg_reload_conf().')
   ) c
 $$;

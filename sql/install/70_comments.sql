@@ -9,6 +9,7 @@ COMMENT ON COLUMN webhooks.events.created_at IS 'When it was emitted.';
 COMMENT ON COLUMN webhooks.events.payload IS 'The body as sent, with its envelope. Admins only.';
 COMMENT ON COLUMN webhooks.events.schema_version IS 'The type''s version when it was emitted.';
 COMMENT ON COLUMN webhooks.events.state_version IS 'Set for versioned types.';
+COMMENT ON COLUMN webhooks.events.retracted_at IS 'When it was retracted.';
 
 COMMENT ON VIEW webhooks.deliveries IS 'Pending and finished deliveries, each with its last attempt.';
 COMMENT ON COLUMN webhooks.deliveries.id IS 'The delivery''s id.';
@@ -16,7 +17,7 @@ COMMENT ON COLUMN webhooks.deliveries.event_id IS 'The event''s id.';
 COMMENT ON COLUMN webhooks.deliveries.event_type IS 'The event''s type.';
 COMMENT ON COLUMN webhooks.deliveries.account IS 'The account.';
 COMMENT ON COLUMN webhooks.deliveries.endpoint IS 'The endpoint''s id.';
-COMMENT ON COLUMN webhooks.deliveries.url IS 'The URL when it was queued. Only admins see the query string.';
+COMMENT ON COLUMN webhooks.deliveries.url IS 'The URL when it was queued. Only admins see more than the origin.';
 COMMENT ON COLUMN webhooks.deliveries.livemode IS 'False for a test.';
 COMMENT ON COLUMN webhooks.deliveries.state IS 'pending, success, failed or dead.';
 COMMENT ON COLUMN webhooks.deliveries.attempts IS 'Zero means that no request was made.';
@@ -52,6 +53,7 @@ COMMENT ON COLUMN webhooks.notifications.account IS 'The account.';
 COMMENT ON COLUMN webhooks.notifications.endpoint IS 'The endpoint''s id.';
 COMMENT ON COLUMN webhooks.notifications.kind IS 'endpoint_paused or delivery_dead.';
 COMMENT ON COLUMN webhooks.notifications.message IS 'What happened, and why.';
+COMMENT ON COLUMN webhooks.notifications.id IS 'Rises with each row.';
 
 COMMENT ON VIEW webhooks.health IS 'One row for each thing that can stop or endanger sending.';
 COMMENT ON COLUMN webhooks.health.name IS 'The check.';
@@ -87,6 +89,8 @@ COMMENT ON COLUMN webhooks.profiles.keep_success IS 'How long successes are kept
 COMMENT ON COLUMN webhooks.profiles.keep_failed IS 'How long failed and dead deliveries are kept.';
 COMMENT ON COLUMN webhooks.profiles.keep_test IS 'How long tests are kept.';
 COMMENT ON COLUMN webhooks.profiles.builtin IS 'Whether it is read-only.';
+COMMENT ON COLUMN webhooks.profiles.pause_after_failing_for IS 'How long an endpoint must have only failed to be paused; null for no such rule.';
+COMMENT ON COLUMN webhooks.profiles.retry_after_shortens IS 'Whether Retry-After may ask for less than the next retry delay.';
 
 COMMENT ON VIEW webhooks.watches IS 'The watched tables.';
 COMMENT ON COLUMN webhooks.watches.relation IS 'The table.';

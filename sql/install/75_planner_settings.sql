@@ -12,12 +12,9 @@ DECLARE
   routine regproc;
 BEGIN
   FOREACH routine IN ARRAY '{webhooks.history, webhooks.replay, webhooks.recover, webhooks.retry_now, webhooks.cancel, webhooks.erase,
-    webhooks.purge, webhooks_internal.end_pending, webhooks_internal.backlog}'::regproc[]
+    webhooks.purge, webhooks.retract, webhooks.delete_account, webhooks.release_all,
+    webhooks_internal.move_pending, webhooks_internal.end_pending, webhooks_internal.backlog}'::regproc[]
   LOOP
     EXECUTE format('ALTER FUNCTION %s %s', routine, settings);
   END LOOP;
 END $$;
-
--- These act on an endpoint or on a list of ids. Planning each call folds that choice, which leaves only one index that fits.
-ALTER FUNCTION webhooks.retry_now SET plan_cache_mode = force_custom_plan;
-ALTER FUNCTION webhooks_internal.end_pending SET plan_cache_mode = force_custom_plan;

@@ -42,7 +42,16 @@ GRANT EXECUTE ON FUNCTION
   webhooks.define_event_type, webhooks.define_profile, webhooks.generate_secret, webhooks.rotate_secret,
   webhooks.create_endpoint, webhooks.update_endpoint, webhooks.enable_endpoint, webhooks.disable_endpoint,
   webhooks.delete_endpoint, webhooks.test_endpoint, webhooks.history, webhooks.replay, webhooks.retry_now, webhooks.cancel,
-  webhooks.recover, webhooks.hold, webhooks.release, webhooks.hold_all, webhooks.release_all, webhooks.erase, webhooks.purge
+  webhooks.recover, webhooks.hold, webhooks.release, webhooks.hold_all, webhooks.release_all, webhooks.erase, webhooks.purge,
+  webhooks.retract, webhooks.delete_account
 TO webhooks_admin;
+
+-- The database's owner could dump it before we were installed, and still can. The key is not among the dumped tables.
+GRANT USAGE ON SCHEMA webhooks_internal TO pg_database_owner;
+DO $$
+BEGIN
+  EXECUTE format('GRANT SELECT ON %s TO pg_database_owner',
+    (SELECT array_to_string(extconfig::regclass[], ', ') FROM pg_extension WHERE extname = 'webhooks'));
+END $$;
 
 SELECT webhooks_internal.warn_unless_preloaded();

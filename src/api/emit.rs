@@ -17,13 +17,7 @@ const MAX_KEY_BYTES: usize = 1024;
 
 sql_functions! {
     fn emit_text(r#type: Text, data: Text, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>) -> Result<Id> {
-        check_size(&data)?;
-        envelope::check_json(&data).map_err(|error| {
-            Error::new(code::INVALID_TEXT, "data is not valid JSON")
-                .detail(format!("The parser says: {error}."))
-                .hint("Give JSON such as '{\"order\": 42}', or build it with to_json() or json_build_object().")
-                .parameter("data")
-        })?;
+        check_text(&data)?;
         emit_json(r#type, data, account, subject, labels, idempotency_key)
     }
 
@@ -32,24 +26,49 @@ sql_functions! {
     }
 
     fn emit_json(r#type: Text, data: Text, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>) -> Result<Id> {
-        transaction::require_writable(c"webhooks.emit()");
-        check_size(&data)?;
-        let kind = event_type::parse(&r#type).map_err(|invalid| Error::invalid("type", invalid))?;
-        let labels = labels.map(|json| Labels::parse(&json.0).map(|labels| (json, labels)));
-        let labels = labels.transpose().map_err(|invalid| Error::invalid("labels", invalid))?;
-        let (account, subject, idempotency_key) = (parse_account(&account)?, subject.as_deref(), idempotency_key.as_deref());
-        check_length("subject", subject.unwrap_or_default(), outbox::MAX_SUBJECT_BYTES)?;
-        let routing = outbox::routing(account, kind);
-        check_catalog(&routing, subject)?;
-        let event = Event { labels, idempotency_key, ..Event::new(account, &data, subject) };
-        let id = event.id;
-        match idempotency_key.map(|key| claim(account, key, id)).transpose()? {
-            Some(first) if first != id => return Ok(first),
-            _ => event.store(&routing),
-        }
-        wakeup::warn_unless_preloaded();
-        Ok(id)
+        store(None, r#type, data, account, subject, labels, idempotency_key)
     }
+}
+
+/// `id` is given only for an event that was emitted in another database.
+pub(super) fn store(
+    id: Option<Id>,
+    r#type: Text,
+    data: Text,
+    account: Text,
+    subject: Option<Text>,
+    labels: Option<Jsonb>,
+    idempotency_key: Option<Text>,
+) -> Result<Id> {
+    transaction::require_writable(c"webhooks.emit()");
+    check_size(&data)?;
+    let kind = event_type::parse(&r#type).map_err(|invalid| Error::invalid("type", invalid))?;
+    let labels = labels.map(|json| Labels::parse(&json.0).map(|labels| (json, labels)));
+    let labels = labels.transpose().map_err(|invalid| Error::invalid("labels", invalid))?;
+    let (account, subject, idempotency_key) =
+        (parse_account(&account)?, subject.as_deref(), idempotency_key.as_deref());
+    check_length("subject", subject.unwrap_or_default(), outbox::MAX_SUBJECT_BYTES)?;
+    let routing = outbox::routing(account, kind);
+    check_catalog(&routing, subject)?;
+    let mut event = Event { labels, idempotency_key, ..Event::new(account, &data, subject) };
+    event.id = id.unwrap_or(event.id);
+    let id = event.id;
+    match idempotency_key.map(|key| claim(account, key, id)).transpose()? {
+        Some(first) if first != id => return Ok(first),
+        _ => event.store(&routing),
+    }
+    wakeup::warn_unless_preloaded();
+    Ok(id)
+}
+
+pub(super) fn check_text(data: &str) -> Result<()> {
+    check_size(data)?;
+    envelope::check_json(data).map_err(|error| {
+        Error::new(code::INVALID_TEXT, "data is not valid JSON")
+            .detail(format!("The parser says: {error}."))
+            .hint("Give JSON such as '{\"order\": 42}', or build it with to_json() or json_build_object().")
+            .parameter("data")
+    })
 }
 
 fn check_size(data: &str) -> Result<()> {

@@ -1,14 +1,14 @@
 //! Queueing from SQL, and what to tell the worker and other sessions at commit.
 
-use crate::board;
 use crate::id::Id;
-use crate::outbox::{self, Delivery, Event, Route, wakeup};
+use crate::outbox::{self, Delivery, Event, Route, standby, wakeup};
 use crate::postgres::datum::Text;
 use crate::postgres::error::Result;
+use crate::{board, copy};
 
 sql_functions! {
-    fn emit_notice(account: Text, r#type: Text, subject: Text, data: Text, about: i32) -> Result<()> {
-        Event { except: Some(about), ..Event::new(&account, &data, Some(&subject)) }.store(&outbox::routing(&account, &r#type));
+    fn emit_notice(account: Text, r#type: Text, subject: Text, data: Text) -> Result<()> {
+        Event::new(&account, &data, Some(&subject)).store(&outbox::routing(&account, &r#type));
         Ok(())
     }
 
@@ -16,6 +16,14 @@ sql_functions! {
     fn enqueue(event_id: Id, subject: Option<Text>, size: i32, replay_of: Option<Id>, endpoint: i32, revision: i32, epoch: i32, envelope: bool, ordered: bool) -> Result<Id> {
         let delivery = Delivery { event_id, subject: subject.as_deref(), size, replay_of };
         Ok(delivery.enqueue(&Route { endpoint, revision, epoch, envelope, ordered }, board::unique_time()))
+    }
+
+    fn standby_is_behind() -> Result<bool> {
+        Ok(standby::is_behind())
+    }
+
+    fn backup_start() -> Result<Option<String>> {
+        copy::backup_start()
     }
 
     fn endpoint_changed(endpoint: i32) -> Result<()> {

@@ -5,12 +5,12 @@ use crate::postgres::invalidation::{self, Freshness};
 use crate::postgres::privilege::as_extension;
 use crate::postgres::{Oid, catalog};
 use crate::routing::event_type;
-use crate::routing::labels::Filter;
+use crate::routing::labels::{Filter, Labels};
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-/// Counts types and routes together.
+/// Counts types and subscribers together.
 const MAX_CACHED: usize = 20_000;
 
 /// What the catalog and the endpoints say about one type in one account.
@@ -20,7 +20,37 @@ pub struct Routing {
     pub schema_version: String,
     pub versioned: bool,
     pub available: bool,
-    pub routes: Vec<(Route, Filter)>,
+    /// In the order of their keys.
+    pub subscribers: Vec<Subscriber>,
+    /// For a notice, the subjects of those about internal endpoints.
+    internal_subjects: BTreeSet<String>,
+}
+
+/// An endpoint that subscribes to the type.
+pub struct Subscriber {
+    pub route: Route,
+    pub is_active: bool,
+    filter: Filter,
+    /// For a notice, the subject of those about this endpoint.
+    own_subject: Option<String>,
+    /// Known only for a notice.
+    is_internal: bool,
+}
+
+impl Routing {
+    pub fn subscriber(&self, endpoint: EndpointKey) -> Option<&Subscriber> {
+        let at = self.subscribers.binary_search_by_key(&endpoint, |subscriber| subscriber.route.endpoint);
+        at.ok().map(|at| &self.subscribers[at])
+    }
+
+    /// An endpoint is not told of its own troubles, which could only add to them, nor a tenant of the operator's.
+    pub fn matches(&self, subscriber: &Subscriber, subject: Option<&str>, labels: &Labels) -> bool {
+        let is_withheld = |subject| {
+            subscriber.own_subject.as_deref() == Some(subject)
+                || (!subscriber.is_internal && self.internal_subjects.contains(subject))
+        };
+        subscriber.filter.accepts(labels) && !subject.is_some_and(is_withheld)
+    }
 }
 
 pub struct Route {
@@ -55,7 +85,7 @@ pub fn routing(account: &str, kind: &str) -> Rc<Routing> {
             Cache { freshness, accounts: HashMap::new(), size: 0 }
         });
         let routing = Rc::new(as_extension(|| load(account, kind)));
-        cache.size += 1 + routing.routes.len();
+        cache.size += 1 + routing.subscribers.len() + routing.internal_subjects.len();
         cache.accounts.entry(account.to_owned()).or_default().insert(kind.to_owned(), routing.clone());
         routing
     })
@@ -72,7 +102,8 @@ fn signal() -> Oid {
 
 /// The cache outlives the transaction, so it must not be filled from an old snapshot.
 fn load(account: &str, kind: &str) -> Routing {
-    let routes = query!("routes").latest_rows(&[&account, &event_type::matching_patterns(kind)], |row| {
+    let (patterns, is_notice) = (event_type::matching_patterns(kind), event_type::is_ours(kind));
+    let subscribers = query!("routes").latest_rows(&[&account, &patterns, &is_notice], |row| {
         let route = Route {
             endpoint: row.next(),
             revision: row.next(),
@@ -80,10 +111,15 @@ fn load(account: &str, kind: &str) -> Routing {
             envelope: row.next(),
             ordered: row.next(),
         };
-        (route, Filter::parse(&row.next::<String>()).expect("checked when it was saved"))
+        let filter = Filter::parse(&row.next::<String>()).expect("checked when it was saved");
+        Subscriber { route, filter, is_active: row.next(), own_subject: row.next(), is_internal: row.next() }
     });
+    let mut internal_subjects = BTreeSet::new();
+    if is_notice && !subscribers.is_empty() {
+        internal_subjects.extend(query!("internal_subjects").latest_rows(&[&account], |row| row.next::<String>()));
+    }
     let described = query!("event_type")
         .latest_rows(&[&event_type::fold(kind), &kind], |row| (row.next(), row.next(), row.next(), row.next()));
     let (name, schema_version, versioned, available) = described.into_iter().next().expect("the query has defaults");
-    Routing { name, schema_version, versioned, available, routes }
+    Routing { name, schema_version, versioned, available, subscribers, internal_subjects }
 }

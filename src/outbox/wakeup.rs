@@ -2,6 +2,7 @@
 //!
 //! A note from a savepoint that was rolled back only makes the worker look for nothing.
 
+use super::standby;
 use crate::board::{self, Scope};
 use crate::id::EndpointKey;
 use crate::postgres::datum::Time;
@@ -69,6 +70,7 @@ pub fn transaction_ended(committed: bool) {
         board::end_unflushed_commit();
     }
     if committed {
+        standby::note_commit();
         board::post(catalog::current_database(), notes.floors, notes.scope);
     }
 }

@@ -6,7 +6,7 @@ use pgrx::bgworkers::{BackgroundWorkerBuilder, BgWorkerStartTime};
 use pgrx::pg_sys::{self, Datum, Oid};
 use std::ffi::{CStr, c_int};
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 unsafe extern "C-unwind" {
     // Unguarded, since a signal handler can interrupt anything.
@@ -56,6 +56,26 @@ impl Drop for Handle {
     fn drop(&mut self) {
         // SAFETY: nothing else points to it.
         unsafe { pg_sys::pfree(self.0.cast()) }
+    }
+}
+
+/// Gives the database's workers of this type as long to leave as Postgres gives sessions.
+pub fn wait_for_departure(kind: &CStr, database: Oid) {
+    const PATIENCE: Duration = Duration::from_secs(5);
+    // SAFETY: the array lives in shared memory. An entry that changes as we read it costs one more look.
+    let is_there = || unsafe {
+        let all = &raw const *pg_sys::ProcGlobal;
+        (0..(*all).allProcCount as usize).map(|at| (*all).allProcs.add(at)).any(|process| {
+            let pid = (&raw const (*process).pid).read_volatile();
+            let is_connected = pid != 0 && (&raw const (*process).databaseId).read_volatile() == database;
+            is_connected
+                && pg_sys::GetBackgroundWorkerTypeByPid(pid).as_ref().is_some_and(|its| CStr::from_ptr(its) == kind)
+        })
+    };
+    let since = Instant::now();
+    while is_there() && since.elapsed() < PATIENCE {
+        process::sleep(Duration::from_millis(10));
+        process::check_for_interrupts();
     }
 }
 
@@ -128,4 +148,12 @@ pub fn on_exit(callback: fn()) {
 pub fn exit_to_restart() {
     // SAFETY: we are between transactions.
     unsafe { pg_sys::proc_exit(1) }
+}
+
+/// The processor time that this thread has used, which a busy machine does not inflate.
+pub fn processor_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it fills in the one structure.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

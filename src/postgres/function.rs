@@ -67,10 +67,7 @@ macro_rules! on_load {
         #[allow(unsafe_code)]
         #[unsafe(no_mangle)]
         extern "C-unwind" fn _PG_init() {
-            $crate::postgres::error::boundary(|| {
-                $name();
-                Ok(())
-            })
+            $crate::postgres::error::boundary($name)
         }
     };
 }

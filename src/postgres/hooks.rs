@@ -1,9 +1,13 @@
 //! Hearing of the ends of transactions, in any backend.
 
+mod utility;
+
+pub use utility::after_commit_prepared;
+
 use super::error::{Result, boundary};
 use super::transaction::SavepointId;
 use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
-use std::ffi::{c_char, c_void};
+use std::ffi::c_void;
 use std::sync::OnceLock;
 
 pub struct Listener {
@@ -15,7 +19,6 @@ pub struct Listener {
 }
 
 static LISTENER: OnceLock<Listener> = OnceLock::new();
-static UTILITY_HOOKS: OnceLock<(pg_sys::ProcessUtility_hook_type, fn())> = OnceLock::new();
 
 pub fn listen(listener: Listener) {
     unsafe extern "C-unwind" fn on_transaction(event: XactEvent::Type, _: *mut c_void) {
@@ -45,70 +48,5 @@ pub fn listen(listener: Listener) {
     unsafe {
         pg_sys::RegisterXactCallback(Some(on_transaction), std::ptr::null_mut());
         pg_sys::RegisterSubXactCallback(Some(on_savepoint), std::ptr::null_mut());
-    }
-}
-
-/// `COMMIT PREPARED` fires no transaction callback, so it is seen as a utility statement.
-pub fn after_commit_prepared(callback: fn()) {
-    // SAFETY: hooks are installed while the postmaster loads us, before any statement runs.
-    unsafe {
-        UTILITY_HOOKS.get_or_init(|| (pg_sys::ProcessUtility_hook, callback));
-        pg_sys::ProcessUtility_hook = Some(process_utility);
-    }
-}
-
-unsafe extern "C-unwind" fn process_utility(
-    statement: *mut pg_sys::PlannedStmt,
-    sql: *const c_char,
-    read_only_tree: bool,
-    context: pg_sys::ProcessUtilityContext::Type,
-    parameters: pg_sys::ParamListInfo,
-    environment: *mut pg_sys::QueryEnvironment,
-    destination: *mut pg_sys::DestReceiver,
-    completion: *mut pg_sys::QueryCompletion,
-) {
-    // Unguarded, so that every statement's errors pass through untouched.
-    unsafe extern "C-unwind" {
-        fn standard_ProcessUtility(
-            _: *mut pg_sys::PlannedStmt,
-            _: *const c_char,
-            _: bool,
-            _: pg_sys::ProcessUtilityContext::Type,
-            _: pg_sys::ParamListInfo,
-            _: *mut pg_sys::QueryEnvironment,
-            _: *mut pg_sys::DestReceiver,
-            _: *mut pg_sys::QueryCompletion,
-        );
-    }
-    let &(previous, callback) = UTILITY_HOOKS.get().expect("set before the hook");
-    // SAFETY: the node's tag is checked before the cast, and this frame has nothing to drop.
-    let commits_prepared = unsafe {
-        let node = (*statement).utilityStmt;
-        let commits_prepared = (*node).type_ == pg_sys::NodeTag::T_TransactionStmt
-            && (*node.cast::<pg_sys::TransactionStmt>()).kind
-                == pg_sys::TransactionStmtKind::TRANS_STMT_COMMIT_PREPARED;
-        previous.unwrap_or(standard_ProcessUtility)(
-            statement,
-            sql,
-            read_only_tree,
-            context,
-            parameters,
-            environment,
-            destination,
-            completion,
-        );
-        commits_prepared
-    };
-    if commits_prepared {
-        // SAFETY: this is `HOLD_INTERRUPTS`, so that a pending termination cannot lose the news.
-        // An error resets the count.
-        unsafe {
-            pg_sys::InterruptHoldoffCount += 1;
-            boundary(|| {
-                callback();
-                Ok(())
-            });
-            pg_sys::InterruptHoldoffCount -= 1;
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! Runs retention in small steps between the worker's other duties.
 
 use super::session::Session;
+use crate::postgres::background;
 use std::time::{Duration, Instant};
 
 const ROWS_PER_STEP: i32 = 500;
@@ -10,9 +11,14 @@ const FIRST_PASS: Duration = Duration::from_millis(100);
 const PASS_INTERVAL: Duration = Duration::from_secs(60);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(2);
 const VISIT_INTERVAL: Duration = Duration::from_secs(60 * 60);
+/// Each pass crosses the dead rows that an old snapshot keeps, in one step during which nothing is read.
+/// After a step this long, the next pass waits so many times longer that few deliveries meet one.
+const STALL: Duration = Duration::from_millis(25);
+const REST_PER_STALL: u32 = 300;
 
 pub struct Retention {
     pub next_step: Instant,
+    earliest_pass: Instant,
     /// Where the pass stands, in a form that only the SQL function reads. `None` between passes.
     progress: Option<String>,
     /// The shortest time that anything is kept for. Known once a pass has finished.
@@ -22,12 +28,20 @@ pub struct Retention {
 
 impl Retention {
     pub fn new(now: Instant) -> Self {
-        Self { next_step: now + FIRST_PASS, progress: None, shortest_keep: None, recorded_since_step: 0 }
+        Self {
+            earliest_pass: now,
+            next_step: now + FIRST_PASS,
+            progress: None,
+            shortest_keep: None,
+            recorded_since_step: 0,
+        }
     }
 
     /// The times to keep may have changed.
     pub fn restart(&mut self) {
-        *self = Self::new(Instant::now());
+        let fresh = Self::new(Instant::now());
+        let next_step = fresh.next_step.max(self.earliest_pass);
+        *self = Self { next_step, earliest_pass: self.earliest_pass, ..fresh };
     }
 
     pub fn has_finished_a_pass(&self) -> bool {
@@ -61,7 +75,7 @@ impl Retention {
     }
 
     fn step(&mut self, session: &mut Session) {
-        let started = Instant::now();
+        let (started, used) = (Instant::now(), background::processor_time());
         self.recorded_since_step = self.recorded_since_step.saturating_sub(RECORDED_PER_STEP);
         let step = || {
             Ok(query!("retention_step")
@@ -74,8 +88,14 @@ impl Retention {
         };
         self.progress = progress;
         self.shortest_keep = shortest_keep.map(Duration::from_secs_f64).or(self.shortest_keep);
+        let cost = background::processor_time() - used;
+        if cost > STALL {
+            self.earliest_pass = self.earliest_pass.max(started + (cost * REST_PER_STALL).min(VISIT_INTERVAL));
+        }
         let rest = match self.shortest_keep {
-            Some(keep) if self.progress.is_none() => keep.clamp(SHORTEST_INTERVAL, PASS_INTERVAL),
+            Some(keep) if self.progress.is_none() => {
+                keep.clamp(SHORTEST_INTERVAL, PASS_INTERVAL).max(self.earliest_pass - Instant::now())
+            }
             _ => started.elapsed() * 3,
         };
         self.next_step = Instant::now() + rest;

@@ -1,9 +1,10 @@
 //! The worker's connection: short transactions that may fail without harm.
 
-use crate::board;
+use crate::outbox::standby;
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::privilege::SAFE_PATH;
 use crate::postgres::{Oid, background, catalog, guc, transaction};
+use crate::{board, copy};
 use std::ffi::CStr;
 use std::time::{Duration, Instant};
 
@@ -12,12 +13,25 @@ const AFTER_ERROR: Duration = Duration::from_secs(1);
 /// Trouble is over when nothing has failed for this long.
 pub const RECOVERY: Duration = Duration::from_secs(2);
 
-/// These override whatever the database's owner has set.
+/// These override the server's configuration. What the database and the role carry is undone as well.
 const SETTINGS: &[(&CStr, &str)] = &[
     (c"search_path", SAFE_PATH),
     (c"role", "none"),
     (c"default_transaction_isolation", "read committed"),
     (c"default_transaction_read_only", "off"),
+    // Values pass through text, as the place of retention does, and statements must parse as written.
+    (c"DateStyle", "ISO, MDY"),
+    (c"IntervalStyle", "postgres"),
+    (c"TimeZone", "UTC"),
+    (c"extra_float_digits", "1"),
+    (c"array_nulls", "on"),
+    (c"standard_conforming_strings", "on"),
+    (c"transform_null_equals", "off"),
+    (c"plpgsql.extra_errors", "none"),
+    (c"plpgsql.extra_warnings", "none"),
+    (c"plpgsql.variable_conflict", "error"),
+    (c"exit_on_error", "off"),
+    (c"temp_file_limit", "-1"),
     #[cfg(not(any(feature = "pg15", feature = "pg16")))]
     (c"transaction_timeout", "0"),
     // An application's open transaction must not stall us, and in a deadlock we are the one to yield.
@@ -39,11 +53,16 @@ impl Session {
     /// `None` if the database does not have the extension.
     pub fn open(database: Oid) -> Result<Option<Self>> {
         background::connect(Some(database));
-        let extension = transaction::run(|| {
+        standby::note_server_start();
+        let extension = must_succeed(|| {
             SETTINGS.iter().for_each(|(name, value)| guc::set_for_session(name, value));
-            Ok(catalog::extension().inspect(|_| query!("planner_settings").run(&[])))
-        });
-        let extension = extension.map_err(|caught| Error::new(code::WRONG_STATE, caught.message))?;
+            Ok(catalog::extension().inspect(|_| {
+                query!("reset_settings").run(&[]);
+                query!("planner_settings").run(&[]);
+            }))
+        })?;
+        // The first transaction began under the database's settings, so it may have been read-only.
+        must_succeed(|| if extension.is_some() && catalog::extension() == extension { copy::hold() } else { Ok(()) })?;
         board::roster(|roster| roster.set_trouble(database, None));
         Ok(extension.map(|extension| Self {
             database,
@@ -76,6 +95,11 @@ impl Session {
         }
     }
 
+    /// While this is false, what a read finds may yet be undone by a failover. It must hold after the read too.
+    pub fn may_send(&self) -> bool {
+        !standby::is_behind()
+    }
+
     pub fn is_ready(&self) -> bool {
         self.time_to_ready().is_zero()
     }
@@ -97,4 +121,8 @@ impl Session {
         self.ready_at = Instant::now() + AFTER_ERROR;
         (self.trouble, self.has_worked_since_trouble) = (Some((message, Instant::now())), false);
     }
+}
+
+fn must_succeed<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    transaction::run(work).map_err(|caught| Error::new(code::WRONG_STATE, caught.message))
 }

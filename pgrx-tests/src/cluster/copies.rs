@@ -1,7 +1,9 @@
 //! Physical copies of a cluster, and dumps of its `postgres` database.
 
-use super::{Cluster, ClusterBuilder, POSTGRES};
-use crate::{Db, Run};
+use std::path::Path;
+
+use super::{Cluster, POSTGRES};
+use crate::{Db, Run, sandbox};
 
 impl Cluster {
     /// What `pg_dump` prints with these options.
@@ -20,28 +22,36 @@ impl Cluster {
 
     /// Takes a base backup and starts it as a streaming standby.
     pub fn standby(&self) -> Self {
-        self.base_backup(Self::builder(), &["--write-recovery-conf"])
-    }
-
-    /// Takes a base backup and starts it as a second primary, with the builder's settings added.
-    pub fn physical_clone(&self, builder: ClusterBuilder) -> Self {
-        self.base_backup(builder, &[])
+        let standby = self.base_backup(&["--write-recovery-conf"]);
+        standby.start();
+        standby
     }
 
     pub fn promote(&self) {
         assert!(self.connect().is_true("SELECT pg_promote()"));
     }
 
-    fn base_backup(&self, builder: ClusterBuilder, options: &[&str]) -> Self {
-        let copy = builder.installation(self.installation.clone()).fill(|_, data| {
-            self.command("pg_basebackup")
-                .args(["--checkpoint=fast", "--no-sync"])
-                .args(options)
-                .arg("-D")
-                .arg(data)
-                .run();
-        });
-        copy.start();
-        copy
+    /// Waits until this standby has applied all that the primary has written.
+    #[track_caller]
+    pub fn catch_up_with(&self, primary: &Self) {
+        let position = primary.connect().value("SELECT pg_current_wal_lsn()");
+        self.connect().wait_until(&format!("SELECT pg_last_wal_replay_lsn() >= '{position}'"));
+    }
+
+    /// A stopped cluster, made by `pg_basebackup` with these options.
+    pub fn base_backup(&self, options: &[&str]) -> Self {
+        self.copy_with(|data| {
+            let mut backup = self.command("pg_basebackup");
+            backup.args(["--checkpoint=fast", "--no-sync"]).args(options).arg("-D").arg(data).run();
+        })
+    }
+
+    /// A stopped cluster, made of this one's files as they are now. Nothing may be writing to them.
+    pub fn disk_snapshot(&self) -> Self {
+        self.copy_with(|data| drop(sandbox::unprivileged("cp").arg("-a").arg(self.data_dir()).arg(data).run()))
+    }
+
+    fn copy_with(&self, make_data_dir: impl FnOnce(&Path)) -> Self {
+        Self::builder().installation(self.installation.clone()).fill(|_, data| make_data_dir(data))
     }
 }

@@ -14,10 +14,17 @@ impl Cluster {
     /// Starts a stopped cluster and waits until it accepts sessions.
     #[track_caller]
     pub fn start(&self) {
+        self.start_with(&[]);
+    }
+
+    /// The same with further arguments for `postgres`.
+    #[track_caller]
+    pub fn start_with(&self, arguments: &[&str]) {
         let log = self.address.log.open_for_append();
         let mut command = self.command("postgres");
         command
             .envs(self.environment.iter().cloned())
+            .args(arguments)
             .arg("-D")
             .arg(self.data_dir())
             .arg("-k")

@@ -88,8 +88,18 @@ fn a_restored_dump_has_everything_and_sends_once_it_is_released() {
 #[test]
 fn a_staging_copy_is_made_harmless_without_the_key() {
     let fx = production();
+    fx.db.call(r#"emit('user.created', '{"email": "ada@example.com"}', 'no endpoints', idempotency_key => 'ada')"#);
+    fx.endpoint_with("left", "account => 'former'");
+    fx.db.call("delete_endpoint('left', account => 'former')");
     let staging = fx.cluster.restore("staging", &fx.cluster.dump(&[]));
     Page::read(OPERATIONS).section("Staging copies").sql().run_rest(&staging);
+    let dump = fx.cluster.command("pg_dump").arg("staging").run();
+    for trace in ["ada", "sku:1", "evt_", "dlv_", "localhost", "X-Token", "response:"] {
+        assert!(
+            !dump.split(|c: char| c.is_whitespace() || "\"/{".contains(c)).any(|word| word.starts_with(trace)),
+            "{trace} in {dump}"
+        );
+    }
 
     let secret = staging.call("generate_secret()");
     staging.create_endpoint("test", &fx.receiver.url("/test"), "");
@@ -100,15 +110,53 @@ fn a_staging_copy_is_made_harmless_without_the_key() {
 }
 
 #[test]
-fn a_physical_clone_sends_nothing_while_the_setting_is_off() {
+fn the_databases_owner_dumps_all_of_it_but_the_key() {
     let fx = production();
-    let clone = fx.cluster.physical_clone(Cluster::builder().setting("webhooks.enabled", "off"));
-    let db = clone.connect();
-    db.call("release_all()");
-    db.wait_for_a_read(&clone.connect());
-    assert_eq!(fx.receiver.request_count(), 2);
-    clone.set("webhooks.enabled", "on");
-    fx.receiver.wait_for(3);
+    let key = fx.db.call("export_key()");
+    let owner = fx.cluster.create_user("shop", "BYPASSRLS");
+    fx.db.execute("ALTER DATABASE postgres OWNER TO shop; ALTER TABLE orders OWNER TO shop");
+    assert!(fx.cluster.dump(&["-U", "shop", "--schema-only"]).contains("CREATE TRIGGER"));
+    let dump = fx.cluster.dump(&["-U", "shop"]);
+    assert!(!dump.contains(&key));
+    owner.error("TABLE webhooks_internal.key").assert_sqlstate("42501");
+    owner.error("DELETE FROM webhooks_internal.queue").assert_sqlstate("42501");
+    assert_eq!(contents(&fx.cluster.restore("restored", &dump)), contents(&fx.db));
+}
+
+#[test]
+fn after_a_restore_with_triggers_disabled_replicated_changes_are_still_announced() {
+    let fx = production();
+    let db = fx.cluster.restore("restored", &fx.cluster.dump(&["--schema-only"]));
+    let modes = "SELECT tgrelid::regclass::text, tgname, tgenabled FROM pg_trigger WHERE tgrelid <> 'orders'::regclass ORDER BY 1, 2";
+    assert_eq!(db.routed_to("'order.paid', '{}'"), "");
+    fx.cluster.psql("restored", &fx.cluster.dump(&["--data-only", "--disable-triggers"]));
+    assert_eq!(db.lines(modes), fx.db.lines(modes));
+    assert_eq!(db.routed_to("'order.paid', '{}'"), "crm");
+
+    db.execute("SET session_replication_role = replica; UPDATE webhooks_internal.endpoint SET active = false");
+    assert_eq!(db.routed_to("'order.paid', '{}'"), "");
+}
+
+#[test]
+fn a_test_suites_template_sends_unless_it_is_held() {
+    let fx = Fixture::new();
+    let copy_with_endpoint = |name: &str| {
+        fx.db.execute(&format!("CREATE DATABASE {name} TEMPLATE app_test"));
+        let db = fx.cluster.connect_to(name);
+        db.create_endpoint("crm", &fx.receiver.url("/crm"), "");
+        db
+    };
+    fx.cluster.create_database("app_test").install();
+    let sending = copy_with_endpoint("sending");
+    sending.wait_for_delivery(&sending.emit("order.paid", "{}"), "state = 'success'");
+
+    let mut sql = Page::read(OPERATIONS).section("Test suites").sql();
+    sql.run_next(&fx.cluster.connect_to("app_test"));
+    let held = copy_with_endpoint("held");
+    held.emit("order.paid", r#"{"order": 42}"#);
+    held.wait_for_a_read(&fx.cluster.connect_to("held"));
+    assert_eq!(sql.run_rest(&held), [r#"order.paid|{"order": 42}"#]);
+    assert_eq!(fx.receiver.request_count(), 1);
 }
 
 /// A parallel restore loads tables in any order, and the first ones can wake a worker.

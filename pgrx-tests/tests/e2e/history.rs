@@ -73,3 +73,15 @@ fn history_refuses_a_foreign_or_null_endpoint_and_unknown_filters() {
         fx.db.error(&format!("SELECT * FROM webhooks.history({arguments})")).assert_column(parameter);
     }
 }
+
+#[test]
+fn unsuccessful_means_failed_and_dead() {
+    let fx = Fixture::new();
+    fx.endpoint_with_profile("crm", "retry_delays => '{}'");
+    for status in [400, 200, 503] {
+        fx.receiver.reply("/crm", Reply::status(status));
+        fx.emit_and_wait("state <> 'pending'");
+    }
+    fx.db.execute("SELECT webhooks.hold('crm'), webhooks.emit('order.paid', '{}')");
+    assert_eq!(fx.db.lines("SELECT state FROM webhooks.history('crm', state => ' Unsuccessful')"), ["dead", "failed"]);
+}

@@ -175,3 +175,70 @@ fn racing_recoveries_queue_each_event_once() {
     assert_eq!(winner.race("COMMIT", || fx.db.int(recover)), 0);
     fx.db.wait_for(PROGRESS, "success|1|10");
 }
+
+#[test]
+fn a_request_cancelled_in_flight_that_succeeds_reads_success() {
+    let fx = Fixture::with_endpoint("crm");
+    let gate = fx.receiver.hold_replies("/crm", Reply::status(204));
+    fx.db.emit("order.paid", "{}");
+    fx.receiver.wait_for(1);
+    assert_eq!(fx.db.int("SELECT webhooks.cancel(endpoint => 'crm')"), 1);
+    gate.open();
+    fx.db.wait_for("SELECT state, attempts, http_status, error FROM webhooks.deliveries", "success|1|204|NULL");
+    assert_eq!(fx.db.value("SELECT attempt, success FROM webhooks.attempts"), "1|t");
+    assert_eq!(fx.db.call("recover('crm', '-infinity')"), "0");
+}
+
+#[test]
+fn apply_to_pending_moves_retries_and_replays_in_their_order() {
+    let fx = Fixture::new();
+    fx.endpoint_with("crm", r#"ordered => true, headers => '{"X-Token": "expired"}'"#);
+    fx.receiver.reply_in_turn("/crm", [Reply::ok(), Reply::status(503)]);
+    let (replayed, source) = fx.emit_and_wait("state = 'success'");
+    let (retried, _) = fx.emit_and_wait("attempts = 1");
+    fx.db.replay(&source);
+    let waiting = fx.db.emit("order.paid", "{}");
+
+    let (mover, url) = (fx.cluster.connect(), fx.receiver.url("/moved"));
+    mover.call(&format!(r#"update_endpoint('crm', '{url}', headers => '{{"X-Token": "fresh"}}')"#));
+    mover.execute("BEGIN; SELECT webhooks.update_endpoint('crm', apply_to_pending => true)");
+    fx.db.call("emit('order.paid', '{}', account => 'acme')");
+    mover.execute("SELECT webhooks.retry_now(endpoint => 'crm'); COMMIT");
+    let moved = fx.receiver.wait_for_path("/moved", 3);
+    assert_eq!(moved.iter().map(Request::event_id).collect::<Vec<_>>(), [retried, replayed, waiting]);
+    assert!(moved.iter().all(|request| request.header("X-Token") == Some("fresh")));
+    fx.db.wait_for(PROGRESS, "success|1|3\nsuccess|2|1");
+    assert_eq!(fx.db.count("webhooks.deliveries WHERE url LIKE '%/crm'"), 1);
+}
+
+/// Both calls are stopped at the middle one of three deliveries. Had they come from opposite ends, they would deadlock.
+#[test]
+fn calls_on_one_backlog_never_deadlock() {
+    let fx = Fixture::with_endpoint("crm");
+    let [first, second] = [(); 2].map(|()| fx.cluster.connect());
+    let waiting = |count| fx.db.wait_for("SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'", count);
+    let moved = format!("update_endpoint('crm', '{}' || random(), apply_to_pending => true)", fx.receiver.url("/"));
+    for by_event in ["erase('ada')", "retract(subject => 'ada')"] {
+        for by_endpoint in
+            ["cancel(endpoint => 'crm')", "retry_now(endpoint => 'crm')", "release_all('cancel')", &moved]
+        {
+            // Due times run against the ids, as those of retries can.
+            fx.db.execute(
+                "SELECT webhooks.hold('crm'), webhooks.emit('order.paid', '{}', subject => 'ada') FROM generate_series(1, 3);
+                 UPDATE webhooks_internal.queue SET attempts = 1, due_at = now() + '1 h' + (now() - created_at)",
+            );
+            let blocker = fx.cluster.connect();
+            blocker.execute("BEGIN; SELECT FROM webhooks_internal.queue WHERE id = (SELECT id FROM webhooks_internal.queue ORDER BY id OFFSET 1 LIMIT 1) FOR UPDATE");
+            std::thread::scope(|scope| {
+                // Moved in, so that a failure here lets the calls end.
+                let blocker = blocker;
+                scope.spawn(|| first.call(by_event));
+                waiting("1");
+                scope.spawn(|| second.call(by_endpoint));
+                waiting("2");
+                blocker.execute("COMMIT");
+            });
+            assert_eq!(fx.db.count("webhooks.deliveries WHERE state = 'pending'"), 0);
+        }
+    }
+}

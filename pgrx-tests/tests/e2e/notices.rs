@@ -1,7 +1,7 @@
 //! Pausing, and the notices about a paused endpoint or a dead delivery.
 
 use serde_json::json;
-use webhooks_e2e::{Fixture, Reply};
+use webhooks_e2e::{Fixture, Host, Receiver, Reply};
 
 const STANDING: &str = "SELECT state, consecutive_failures FROM webhooks.endpoints WHERE id = 'crm'";
 
@@ -135,4 +135,62 @@ fn notices_that_die_or_pause_their_receivers_come_to_an_end() {
         ["crm|delivery_dead", "pauses|endpoint_paused", "pauses_too|endpoint_paused"]
     );
     assert_eq!(fx.receiver.requests_to("/ops").len(), 3);
+}
+
+#[test]
+fn an_endpoint_is_paused_only_once_it_has_failed_for_long_enough_and_often_enough() {
+    let fx = Fixture::new();
+    fx.endpoint_with_profile("crm", "pause_after => 3, pause_after_failing_for => '1 hour'");
+    let an_hour_passes =
+        "UPDATE webhooks_internal.endpoint_state SET failing_since = failing_since - '1 hour'::interval";
+    fx.receiver.reply("/crm", Reply::status(503));
+    fx.db.emit_many("order.paid", 200);
+    fx.db.wait_for(STANDING, "active|200");
+    assert_eq!(fx.db.count("webhooks.deliveries WHERE state = 'pending'"), 200);
+
+    fx.db.execute(an_hour_passes);
+    fx.receiver.reply("/crm", Reply::ok());
+    fx.emit_and_wait("state = 'success'");
+    fail_times(&fx, 3);
+    fx.db.wait_for(STANDING, "active|3");
+    fx.db.execute(an_hour_passes);
+    fail_times(&fx, 1);
+    fx.db.wait_for(STANDING, "paused|4");
+
+    fx.db.call("enable_endpoint('crm')");
+    fail_times(&fx, 1);
+    fx.db.execute(an_hour_passes);
+    fail_times(&fx, 1);
+    fx.db.wait_for(STANDING, "active|2");
+    fx.db.call("define_profile('crm', pause_after => 0)");
+    fail_times(&fx, 1);
+    fx.db.wait_for(STANDING, "paused|3");
+    assert_eq!(fx.db.lines("SELECT id FROM webhooks.notifications ORDER BY created_at"), ["1", "2"]);
+
+    fx.db.assert_refuses(
+        "define_profile('crm', pause_after_failing_for => '-1 s')",
+        "pause_after_failing_for",
+        "at most 1 year",
+    );
+    fx.db.call("define_profile('crm', pause_after_failing_for => '0')");
+    assert_eq!(fx.db.value("SELECT pause_after_failing_for FROM webhooks.profiles WHERE name = 'crm'"), "NULL");
+}
+
+#[test]
+fn a_notice_about_an_internal_endpoint_goes_only_to_internal_ones() {
+    let fx = with_ops();
+    let host = Host::unique();
+    let tenant = Receiver::public(&host);
+    tenant.reply("/own", Reply::status(500));
+    fx.db.call(&format!("create_endpoint('{}', '{{webhook.*}}', id => 'tenant')", tenant.url("/notices")));
+    fx.db.call(&format!("create_endpoint('{}', id => 'own', profile => 'once')", tenant.url("/own")));
+    fx.endpoint_with("crm", "profile => 'once'");
+    fx.receiver.reply("/crm", Reply::status(500));
+    fx.db.emit("order.paid", "{}");
+    fx.receiver.wait_for_path("/ops", 2);
+
+    let told = fx.db.lines("SELECT endpoint, subject FROM webhooks.deliveries WHERE subject IS NOT NULL ORDER BY 1, 2");
+    assert_eq!(told, ["ops|endpoint:crm", "ops|endpoint:own", "tenant|endpoint:own"]);
+    fx.db.call("delete_endpoint('crm')");
+    assert_eq!(fx.db.call("recover('tenant', '-infinity')"), "0");
 }

@@ -9,8 +9,8 @@ const EMITTER_HELPERS: &str = "capture_row capture_subscriber";
 /// The views call these with their reader's rights.
 const MONITOR_HELPERS: &str =
     "backlog carried database_waits_on describe_watch health payload subscriber_email watch_problem";
-const ADMIN_CALLS: &str = "cancel create_endpoint define_event_type define_profile delete_endpoint disable_endpoint \
-    enable_endpoint erase generate_secret history hold hold_all purge recover release release_all replay retry_now \
+const ADMIN_CALLS: &str = "cancel create_endpoint define_event_type define_profile delete_account delete_endpoint disable_endpoint \
+    enable_endpoint erase generate_secret history hold hold_all purge recover release release_all replay retract retry_now \
     rotate_secret test_endpoint update_endpoint";
 const VIEWS: &str =
     "attempts deliveries endpoint_stats endpoints event_types events health notifications profiles secrets watches";
@@ -94,19 +94,25 @@ fn installing_refuses_a_schema_that_someone_else_could_have_prepared() {
 }
 
 #[test]
-fn a_monitor_reads_every_view_without_payloads_excerpts_emails_or_query_strings() {
+fn a_monitor_reads_every_view_without_payloads_excerpts_emails_or_the_rest_of_a_url() {
     let fx = Fixture::new();
     Page::read("docs/security.md").section("Roles").sql().run_rest(&fx.db);
     let [application, monitor, admin] =
         ["shop", "grafana", "backoffice"].map(|role| fx.cluster.connect_as("postgres", role));
-    admin.create_endpoint("crm", &fx.receiver.url("/crm?token=private-query"), "");
-    fx.receiver.reply("/crm", Reply::status(400).body("private-excerpt"));
+    admin.create_endpoint("crm", &fx.receiver.url("/private-path?token=private-query"), "");
+    fx.receiver.reply("", Reply::status(400).body("private-excerpt"));
     let event = application.emit("order.paid", r#"{"subscriber": {"email": "private-email@example.com"}}"#);
     monitor.wait_for_delivery(&event, "state = 'failed'");
 
     assert!(!monitor.read_all_views().contains("private-"));
     assert!(
-        ["query", "excerpt", "email"].iter().all(|kind| admin.read_all_views().contains(&format!("private-{kind}")))
+        ["path", "query", "excerpt", "email"]
+            .iter()
+            .all(|kind| admin.read_all_views().contains(&format!("private-{kind}")))
+    );
+    assert_eq!(
+        monitor.lines("SELECT url FROM webhooks.endpoints UNION SELECT url FROM webhooks.deliveries"),
+        [fx.receiver.url("")]
     );
     assert_eq!(monitor.count("webhooks.events WHERE payload LIKE '%private%'"), 0);
 }
@@ -197,6 +203,7 @@ fn a_callers_search_path_temporary_objects_and_casts_never_run_with_our_rights()
         "recover('crm', '-infinity')",
         "retry_now(endpoint => 'crm')",
         "cancel(endpoint => 'crm')",
+        "retract(type => '*')",
         "hold_all()",
         "release_all()",
         "erase('orders:1')",
@@ -204,6 +211,7 @@ fn a_callers_search_path_temporary_objects_and_casts_never_run_with_our_rights()
         "mute()",
         "unwatch('mine.orders')",
         "delete_endpoint('crm')",
+        "delete_account('default')",
     ] {
         tenant.execute(&format!("SELECT webhooks.{call}"));
     }

@@ -53,6 +53,14 @@ fn queries(db: &Db) -> Vec<String> {
         "webhooks.cancel(endpoint => 'small')".into(),
         format!("webhooks.recover('small', '-infinity', '{until}')"),
         "webhooks.erase('small')".into(),
+        "webhooks.history('large', state => 'unsuccessful', max_rows => 1)".into(),
+        "webhooks.update_endpoint('small', description => 'a', profile => 'maildroppa', apply_to_pending => true)"
+            .into(),
+        format!("webhooks.retract('{event}')"),
+        "webhooks.retract(subject => 'small')".into(),
+        format!("webhooks.retract(type => 'small.*', until => '{until}')"),
+        format!("webhooks.retract(type => 'small.*', until => '{until}', all_accounts => true)"),
+        "webhooks.delete_account('leaving')".into(),
         "webhooks.endpoint_stats WHERE endpoint <> 'large'".into(),
     ]
     .map(|from: String| format!("SELECT * FROM {from}"))
@@ -65,6 +73,8 @@ fn small_jobs_stay_small_when_the_tables_outgrow_their_statistics() {
     fx.endpoint_with("small", "events => '{small.*}'");
     fx.endpoint_with("large", "events => '{large.*}', ordered => true");
     fill(&fx.db, "small", 1);
+    fx.endpoint_with("leaving", "account => 'leaving'");
+    fx.db.call("emit('order.paid', '{}', 'leaving')");
     // The statistics now say that there is one endpoint, one subject and next to no rows.
     fx.db.execute("ANALYZE");
     fill(&fx.db, "large", 2);

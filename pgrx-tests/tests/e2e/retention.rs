@@ -219,3 +219,21 @@ fn a_worker_that_leaves_in_the_middle_of_a_pass_hands_it_over() {
     fx.db.wait_for(progress, "NULL");
     fx.db.wait_for("SELECT count(*) FROM webhooks.events", "0");
 }
+
+#[test]
+fn a_partitioned_history_loses_only_its_expired_rows() {
+    let fx = Fixture::new();
+    fx.db.execute(
+        "CREATE TABLE webhooks_internal.failures () INHERITS (webhooks_internal.history);
+         SELECT webhooks.define_profile('brief', keep_success => '0')",
+    );
+    fx.endpoint("crm");
+    fx.emit_and_wait("state = 'success'");
+    // The two rows have the same ctid.
+    fx.db.execute(
+        "INSERT INTO webhooks_internal.failures (created_at, finished_at, endpoint, revision, attempts, livemode, envelope, state, id, event_id)
+         SELECT created_at, finished_at, endpoint, revision, 0, true, true, 'failed', id || 'x', event_id FROM webhooks_internal.history;
+         SELECT webhooks.update_endpoint('crm', profile => 'brief'), webhooks.purge()",
+    );
+    fx.db.wait_for("SELECT state FROM webhooks.deliveries", "failed");
+}

@@ -49,17 +49,15 @@ fn after_an_outage_every_event_that_the_receiver_lacks_is_sent_once() {
         assert!(sql.run_next(&admin).is_empty());
         let stuck = sql.run_next(&admin);
         assert!(stuck[0].starts_with(&format!("acme|crm|{found}|response: HTTP 503")), "{stuck:?}");
-        assert!(sql.run_next(&admin)[0].contains("|1|503|upstream says no|"));
+        assert!(stuck[1].contains("|1|503|upstream says no|"));
         sql.run_next(&admin);
         lacking.insert(emit(&fx, "order.paid", "order:2"));
 
         fx.receiver.reply("/crm", Reply::ok());
         assert_eq!(sql.run_next(&admin).pop().unwrap(), "t|200|NULL");
-        assert_eq!(sql.run_next(&admin), [to_recover]);
         assert_eq!(fx.receiver.request_count(), 5);
-        sql.run_next(&admin);
-        admin.wait_for(&sql.take_containing("pending"), "0|NULL|0");
-        sql.run_rest(&admin);
+        assert_eq!(sql.run_rest(&admin)[0], to_recover);
+        admin.wait_until_drained();
 
         let mut resent = event_ids(&fx.receiver.requests()[5..]);
         resent.sort();
@@ -73,10 +71,10 @@ fn a_backlog_moves_to_a_new_url_in_order() {
     let events = [attempt(&fx, 404), attempt(&fx, 503), emit(&fx, "order.paid", "order:1")];
     let mut sql = section("The receiver has a new URL or token");
     sql.replace("https://new.example.com/in", &fx.receiver.url("/new")).run_next(&admin);
-    assert_eq!(event_ids(&fx.receiver.wait_for_path("/new", 3)), events);
+    assert_eq!(event_ids(&fx.receiver.wait_for_path("/new", 2)), events[1..]);
 
     sql.run_rest(&admin);
-    assert_eq!(fx.receiver.wait_for_path("/new", 4)[3].event_id(), events[2]);
+    assert_eq!(fx.receiver.wait_for_path("/new", 3)[2].event_id(), events[0]);
 }
 
 #[test]
@@ -105,5 +103,5 @@ fn wrong_events_are_stopped_limits_are_set_and_a_person_is_erased() {
 
     section("A receiver is overloaded").run_rest(&admin);
     assert_eq!(admin.value("SELECT max_concurrency, rate_limit FROM webhooks.endpoints"), "4|20");
-    assert_eq!(section("A person asks to be erased").run_rest(&admin), ["1"]);
+    assert_eq!(section("A person or a customer asks to be erased").run_rest(&admin), ["1", "1"]);
 }

@@ -71,7 +71,7 @@ fn a_standby_older_than_the_extension_shows_the_views_and_takes_over() {
     fx.emit_and_wait("state = 'success'");
     let event = with_hanging_request(&fx);
     let reader = standby.connect();
-    reader.wait_until(&format!("SELECT pg_last_wal_replay_lsn() >= '{}'", fx.db.value("SELECT pg_current_wal_lsn()")));
+    standby.catch_up_with(&fx.cluster);
 
     assert!(reader.read_all_views().contains(&event));
     assert_eq!(reader.lines("SELECT state FROM webhooks.history('crm')"), ["pending", "success"]);

@@ -1,2 +1,26 @@
 
 ALTER TABLE webhooks_internal.queue ADD excused smallint;
+ALTER TABLE webhooks_internal.event ADD retracted_at timestamptz;
+ALTER TABLE webhooks_internal.history ADD superseded boolean;
+
+-- Writers wait while this runs. On a larger table, health asks for the indexes to be built concurrently.
+DO $$
+BEGIN
+  IF pg_relation_size('webhooks_internal.event') <= pg_size_bytes('16 MB') THEN
+    CREATE INDEX event_by_account ON webhooks_internal.event (account, created_at) WITH (deduplicate_items = off);
+    CREATE INDEX event_by_subject_and_time ON webhooks_internal.event (subject, account, created_at) WHERE subject IS NOT NULL;
+    DROP INDEX webhooks_internal.event_by_subject;
+  ELSE
+    RAISE WARNING 'the events are too many to index during the update'
+      USING HINT = 'Run the statements that the check "indexes" of webhooks.health gives. They block nobody.';
+  END IF;
+END $$;
+
+CREATE TABLE webhooks_internal.expired_success (
+  endpoint integer NOT NULL,
+  queued_at timestamptz NOT NULL,
+  PRIMARY KEY (endpoint, queued_at)
+);
+SELECT pg_extension_config_dump('webhooks_internal.expired_success', '');
+
+CREATE INDEX endpoint_deleted ON webhooks_internal.endpoint (account) WHERE deleted_at IS NOT NULL;

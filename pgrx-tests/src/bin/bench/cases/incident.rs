@@ -6,14 +6,22 @@ use crate::report::{Row, SECONDS, Target};
 use crate::seed;
 use crate::sender::Ours;
 
-/// In the order of an incident. Those with `true` return how many deliveries they touched.
-const TOOLS: [(&str, &str, bool); 6] = [
+/// In the order of an incident. Those with `true` return how many deliveries or events they touched.
+const TOOLS: [(&str, &str, bool); 10] = [
     ("`hold`", "hold('crm')", false),
     ("`retry_now`", "retry_now(endpoint => 'crm')", true),
+    (
+        "`apply_to_pending`",
+        r#"update_endpoint('crm', headers => '{"X-Token": "new"}', apply_to_pending => true)"#,
+        false,
+    ),
     ("`cancel`", "cancel(endpoint => 'crm')", true),
     ("`recover` with `dry_run`", "recover('crm', now() - interval '1 day', dry_run => true)", true),
     ("`recover`", "recover('crm', now() - interval '1 day')", true),
+    ("`retract` with `dry_run`", "retract(type => 'order.*', dry_run => true)", true),
+    ("`retract`", "retract(type => 'order.*')", true),
     ("`release`", "release('crm')", false),
+    ("`delete_account`", "delete_account('default')", true),
 ];
 
 pub fn tools(lab: &Lab) -> Vec<Row> {

@@ -1,0 +1,171 @@
+//! A server that starts from a backup is held. One that restarts or takes over is not.
+
+use webhooks_e2e::manual::Page;
+use webhooks_e2e::{Cluster, Fixture, Installation, Run};
+
+/// Has a delivery that any server which takes itself for the original sends at once.
+fn production_on(installation: Installation) -> Fixture {
+    let fx = Fixture::on(Cluster::builder().trusting_receivers().installation(installation).start());
+    fx.endpoint("crm");
+    fx.db.call("export_key()");
+    // Unlike the configuration files, the command line is not copied.
+    fx.cluster.stop();
+    fx.cluster.start_with(&["--webhooks.enabled=off"]);
+    fx.db.emit("order.paid", "{}");
+    fx
+}
+
+fn production() -> Fixture {
+    production_on(Installation::under_test())
+}
+
+#[track_caller]
+fn assert_held(fx: &Fixture, copy: &Cluster) {
+    let (db, sent) = (copy.connect(), fx.receiver.request_count());
+    db.wait_until("SELECT NOT pg_is_in_recovery()");
+    assert_eq!(db.failing_checks(), ["copy"]);
+    db.error("SELECT webhooks.test_endpoint('crm')").assert_mentions("restored");
+    db.wait_for_a_read(&copy.connect());
+    copy.wait_for_log("webhooks are held in database \"postgres\"");
+    assert!(db.count("webhooks.deliveries WHERE endpoint = 'crm' AND state = 'pending'") > 0);
+    assert_eq!(fx.receiver.request_count(), sent);
+}
+
+#[track_caller]
+fn assert_sends(server: &Cluster) {
+    let db = server.connect();
+    db.wait_for_delivery(&db.emit("order.paid", "{}"), "state = 'success'");
+    assert_eq!(db.failing_checks(), [""; 0]);
+}
+
+#[test]
+fn a_base_backup_is_held_through_restarts_until_it_is_released() {
+    let fx = production();
+    let copy = fx.cluster.base_backup(&[]);
+    copy.start();
+    assert_held(&fx, &copy);
+    copy.restart();
+    assert_held(&fx, &copy);
+    copy.crash_and_recover();
+    assert_held(&fx, &copy);
+
+    copy.connect().error("SELECT webhooks.release_all()").assert_column("backlog");
+    copy.connect().call("release_all(backlog => 'send')");
+    fx.receiver.wait_for(1);
+    copy.crash_and_recover();
+    assert_sends(&copy);
+
+    let new = copy.create_database("made_since");
+    new.install();
+    new.create_endpoint("new", &fx.receiver.url("/new"), "");
+    new.wait_for_delivery(&new.emit("order.paid", "{}"), "state = 'success'");
+
+    copy.connect().execute("SELECT webhooks.hold('crm'), webhooks.emit('order.paid', '{}')");
+    let copy_of_copy = copy.base_backup(&[]);
+    copy_of_copy.start();
+    assert_held(&fx, &copy_of_copy);
+}
+
+#[test]
+fn a_standby_takes_over_its_primarys_hold_or_release() {
+    let fx = production();
+    let copy = fx.cluster.base_backup(&[]);
+    copy.start();
+    assert_held(&fx, &copy);
+    let [early, late] = [copy.standby(), copy.standby()];
+    early.promote();
+    assert_held(&fx, &early);
+
+    copy.connect().call("release_all(backlog => 'cancel')");
+    late.catch_up_with(&copy);
+    late.promote();
+    assert_sends(&late);
+}
+
+#[test]
+fn recovery_to_a_point_in_time_is_held() {
+    let fx = production();
+    let copy = fx.cluster.base_backup(&["--wal-method=none"]);
+    fx.db.emit("order.paid", "{}");
+    fx.db.execute("SELECT pg_create_restore_point('before the mistake')");
+    fx.db.emit("order.mistaken", "{}");
+    fx.db.execute("SELECT pg_switch_wal()");
+
+    copy.configure("restore_command", &format!("cp {}/pg_wal/%f %p", fx.cluster.data_dir().display()));
+    copy.configure("recovery_target_name", "before the mistake");
+    copy.configure("recovery_target_action", "pause");
+    copy.write_file("data/recovery.signal", "");
+    copy.start();
+    copy.connect().wait_for("SELECT pg_get_wal_replay_pause_state()", "paused");
+    // By now backup_label is gone, and only the signal shows what this server is.
+    copy.stop();
+    copy.configure("recovery_target_action", "promote");
+    copy.start();
+    assert_held(&fx, &copy);
+    assert_eq!(copy.connect().lines("SELECT type FROM webhooks.events WHERE account = 'default'"), ["order.paid"; 2]);
+}
+
+#[test]
+fn a_rewound_server_is_held_as_a_second_primary_and_sends_after_a_failback() {
+    let fx = production();
+    fx.cluster.set("wal_keep_size", "256MB");
+    let heir = fx.cluster.standby();
+    heir.promote();
+    assert_sends(&heir);
+    fx.db.emit("order.lost", "{}");
+    fx.cluster.stop();
+    heir.connect().execute("SELECT webhooks.hold('crm'), webhooks.emit('order.paid', '{}')");
+    heir.connect().execute("CHECKPOINT");
+
+    let rewind = |options: &[&str]| {
+        let old = fx.cluster.disk_snapshot();
+        let source = format!("--source-server={}", heir.conninfo("postgres"));
+        old.command("pg_rewind").args(["--no-sync", &source]).args(options).arg("-D").arg(old.data_dir()).run();
+        old.start();
+        old
+    };
+    assert_held(&fx, &rewind(&[]));
+
+    let standby = rewind(&["--write-recovery-conf"]);
+    heir.connect().call("release('crm')");
+    standby.catch_up_with(&heir);
+    heir.stop();
+    standby.promote();
+    assert_sends(&standby);
+}
+
+#[test]
+fn the_manuals_setting_guards_a_disk_snapshot_and_a_promoted_standby() {
+    let fx = production();
+    let guard = Page::read("docs/operations.md").section("Copies").blocks("ini").remove(0);
+    let (name, value) = guard.trim().split_once(" = ").unwrap();
+    let standby = fx.cluster.base_backup(&["--write-recovery-conf"]);
+    fx.cluster.crash();
+    let snapshot = fx.cluster.disk_snapshot();
+    for copy in [&standby, &snapshot] {
+        copy.configure(name, value);
+        copy.start();
+    }
+    standby.promote();
+    for (sent, copy) in [&standby, &snapshot].into_iter().enumerate() {
+        copy.connect().wait_for_a_read(&copy.connect());
+        assert_eq!(fx.receiver.request_count(), sent);
+        copy.set(name, "on");
+        fx.receiver.wait_for(sent + 1);
+    }
+}
+
+#[test]
+fn pg_upgrade_keeps_the_hold_on_a_base_backup() {
+    let fx = production_on(Installation::upgrade_source());
+    let copy = fx.cluster.base_backup(&[]);
+    copy.start();
+    copy.wait_for_log("webhooks are held");
+    copy.stop();
+    let new = Cluster::builder().trusting_receivers().installation(Installation::upgrade_target()).create();
+    let mut upgrade = new.command("pg_upgrade");
+    upgrade.arg("--no-sync").arg("-b").arg(copy.installation().bin_dir());
+    upgrade.arg("-d").arg(copy.data_dir()).arg("-D").arg(new.data_dir()).run();
+    new.start();
+    assert_held(&fx, &new);
+}

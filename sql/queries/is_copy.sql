@@ -1,0 +1,1 @@
+SELECT is_copy FROM webhooks_internal.node_status
