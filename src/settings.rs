@@ -1,5 +1,6 @@
 //! The `webhooks.*` settings.
 
+use crate::delivery::address::Nat64Prefixes;
 use crate::delivery::origins::AllowedOrigins;
 use crate::delivery::transport::proxy::Proxy;
 use crate::postgres::guc::{self, Check, TextSetting};
@@ -8,10 +9,13 @@ use std::ffi::CStr;
 use std::path::PathBuf;
 
 pub static ENABLED: GucSetting<bool> = GucSetting::<bool>::new(true);
-pub static MAX_CONCURRENCY: GucSetting<i32> = GucSetting::<i32>::new(1024);
+pub static MAX_CONCURRENCY: GucSetting<i32> = GucSetting::<i32>::new(4096);
+pub static MAX_WORKERS: GucSetting<i32> = GucSetting::<i32>::new(0);
 pub static MAX_PAYLOAD_SIZE: GucSetting<i32> = GucSetting::<i32>::new(8 << 20);
 pub static MUTED: GucSetting<bool> = GucSetting::<bool>::new(false);
 pub static KEEP_EVENTS: GucSetting<i32> = GucSetting::<i32>::new(30 * 24 * 60 * 60);
+static PROXY_RESOLVES_NAMES: GucSetting<bool> = GucSetting::<bool>::new(false);
+static NAT64_PREFIX: TextSetting = TextSetting::new();
 static ALLOWED_ORIGINS: TextSetting = TextSetting::new();
 static CA_FILE: TextSetting = TextSetting::new();
 static KEY_FILE: TextSetting = TextSetting::new();
@@ -29,7 +33,14 @@ pub fn define() {
     let number = |name, description, setting, range: std::ops::RangeInclusive<i32>, flags| {
         GucRegistry::define_int_guc(name, description, c"", setting, *range.start(), *range.end(), Sighup, flags);
     };
-    number(c"webhooks.max_concurrency", c"Requests in flight for one database.", &MAX_CONCURRENCY, 1..=16_384, none);
+    number(c"webhooks.max_concurrency", c"Requests in flight for one database.", &MAX_CONCURRENCY, 1..=65_536, none);
+    number(
+        c"webhooks.max_workers",
+        c"Worker processes for all databases, or 0 for half of the free slots.",
+        &MAX_WORKERS,
+        0..=262_143,
+        none,
+    );
     number(
         c"webhooks.max_payload_size",
         c"The largest data of one event.",
@@ -48,7 +59,17 @@ pub fn define() {
         .define::<AllowedOrigins>(c"webhooks.allowed_origins", c"Origins that internal endpoints may reach.");
     CA_FILE.define::<()>(c"webhooks.ca_file", c"Certificate authorities trusted beside the system's.");
     KEY_FILE.define::<()>(c"webhooks.key_file", c"The file that holds the key, in place of the key table.");
-    PROXY.define::<Proxy>(c"webhooks.proxy", c"An HTTP CONNECT proxy for all requests.");
+    PROXY.define::<Proxy>(c"webhooks.proxy", c"An HTTP CONNECT proxy for requests to public hosts.");
+    GucRegistry::define_bool_guc(
+        c"webhooks.proxy_resolves_names",
+        c"Gives the proxy host names, and leaves it to refuse private addresses.",
+        c"",
+        &PROXY_RESOLVES_NAMES,
+        Sighup,
+        none,
+    );
+    NAT64_PREFIX
+        .define::<Nat64Prefixes>(c"webhooks.nat64_prefix", c"Prefixes whose addresses this network turns into IPv4.");
     guc::reserve_prefix(c"webhooks");
 }
 
@@ -64,12 +85,24 @@ impl Check for Proxy {
     }
 }
 
+impl Check for Nat64Prefixes {
+    fn check(value: &str) -> Result<(), String> {
+        Self::parse(value).map(drop)
+    }
+}
+
+pub fn nat64_prefixes() -> Nat64Prefixes {
+    Nat64Prefixes::parse(&NAT64_PREFIX.get()).expect("checked when it was set")
+}
+
 pub fn allowed_origins() -> AllowedOrigins {
     AllowedOrigins::parse(&ALLOWED_ORIGINS.get()).expect("checked when it was set")
 }
 
 pub fn proxy() -> Option<Proxy> {
-    Proxy::parse(&PROXY.get()).expect("checked when it was set")
+    let mut proxy = Proxy::parse(&PROXY.get()).expect("checked when it was set")?;
+    proxy.resolves_names = PROXY_RESOLVES_NAMES.get();
+    Some(proxy)
 }
 
 pub fn ca_file() -> Option<PathBuf> {

@@ -94,10 +94,16 @@ CREATE TABLE webhooks_internal.revision (
   profile text NOT NULL,
   header_names text[] NOT NULL,
   -- Sealed, and emptied when the endpoint is deleted.
-  header_values bytea[] NOT NULL
+  header_values bytea[] NOT NULL,
+  -- Sealed too. Unlike the rest, a new value replaces these in all revisions with the URL's origin.
+  oauth2 bytea,
+  client_identity bytea,
+  client_certificate_expires_at timestamptz,
+  ca_certificate bytea
 );
 CREATE INDEX revision_by_endpoint ON webhooks_internal.revision (endpoint);
 CREATE INDEX revision_with_values ON webhooks_internal.revision (id) WHERE cardinality(header_values) > 0;
+CREATE INDEX revision_by_expiry ON webhooks_internal.revision (client_certificate_expires_at) WHERE client_certificate_expires_at IS NOT NULL;
 
 -- An index of endpoint.events, so that routing never looks at other accounts or types.
 CREATE TABLE webhooks_internal.subscription (
@@ -114,5 +120,7 @@ CREATE TABLE webhooks_internal.secret (
   previous_sealed bytea,
   previous_until timestamptz,
   updated_at timestamptz NOT NULL,
+  -- Set if the secret is the private half of a key pair.
+  public_key text,
   PRIMARY KEY (account, owner)
 );

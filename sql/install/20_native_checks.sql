@@ -19,6 +19,22 @@ RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_pattern';
 CREATE FUNCTION webhooks_internal.check_secret(secret text, scheme text)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_secret';
 
+CREATE FUNCTION webhooks_internal.origin_of(url text)
+RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_origin_of';
+CREATE FUNCTION webhooks_internal.public_key(secret text, scheme text)
+RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_public_key';
+
+-- Each checks a credential and returns it sealed, or null for none.
+CREATE FUNCTION webhooks_internal.seal_oauth2(given jsonb, present bytea, internal boolean)
+RETURNS bytea LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_seal_oauth2';
+CREATE FUNCTION webhooks_internal.seal_client_identity(certificate text, key text)
+RETURNS bytea LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_seal_client_identity';
+CREATE FUNCTION webhooks_internal.seal_ca_certificate(certificate text)
+RETURNS bytea LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_seal_ca_certificate';
+
+CREATE FUNCTION webhooks_internal.client_identity_expiry(sealed bytea)
+RETURNS timestamptz LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_client_identity_expiry';
+
 -- Sealing.
 CREATE FUNCTION webhooks_internal.seal(plain text)
 RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_seal';

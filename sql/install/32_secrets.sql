@@ -1,15 +1,19 @@
 
+-- Returns what the receiver verifies with: the secret, or the public half of a key pair.
 CREATE FUNCTION webhooks_internal.store_secret(account text, owner integer, secret text, scheme text, overlap interval DEFAULT '0')
 RETURNS text LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 BEGIN
   secret := webhooks_internal.check_secret(secret, scheme);
-  INSERT INTO webhooks_internal.secret AS s VALUES (account, owner, webhooks_internal.seal(secret), NULL, NULL, clock_timestamp())
+  INSERT INTO webhooks_internal.secret AS s
+  VALUES (account, owner, webhooks_internal.seal(secret), NULL, NULL, clock_timestamp(), webhooks_internal.public_key(secret, scheme))
   ON CONFLICT ON CONSTRAINT secret_pkey DO UPDATE SET
     sealed = excluded.sealed,
     previous_sealed = CASE WHEN overlap > '0' THEN s.sealed END,
     previous_until = CASE WHEN overlap > '0' THEN excluded.updated_at + overlap END,
-    updated_at = excluded.updated_at;
+    updated_at = excluded.updated_at,
+    public_key = excluded.public_key
+  RETURNING coalesce(s.public_key, secret) INTO secret;
   RETURN secret;
 END $$;
 
@@ -19,13 +23,19 @@ LANGUAGE sql STABLE RETURN ARRAY(
   SELECT DISTINCT p.scheme FROM webhooks_internal.endpoint e JOIN webhooks_internal.profile p ON p.name = e.profile
   WHERE e.account = account_schemes.account AND e.secret_owner = 0 AND e.deleted_at IS NULL);
 
--- The standard scheme is the one that limits what a secret may look like.
+-- The standard schemes limit what a secret may look like. A key pair is never shared with another scheme.
 CREATE FUNCTION webhooks_internal.strictest_scheme(schemes text[]) RETURNS text
-LANGUAGE sql IMMUTABLE RETURN CASE WHEN 'standard' = ANY (schemes) THEN 'standard' ELSE 'split' END;
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN schemes = '{standard_ed25519}' THEN 'standard_ed25519' WHEN 'standard' = ANY (schemes) THEN 'standard' ELSE 'split' END;
 
--- Refuses a scheme that cannot use an imported secret, since every delivery would fail unsent.
+-- Refuses a scheme that cannot use the stored secret, since every delivery would fail unsent.
 CREATE FUNCTION webhooks_internal.check_scheme(account text, owner integer, scheme text, parameter text) RETURNS void
 LANGUAGE sql AS $$
+  SELECT webhooks_internal.fail('22023', parameter, format('invalid value for %s', parameter),
+    'An endpoint cannot change between a shared secret and the key pair of the standard_ed25519 scheme.',
+    'Create another endpoint with the new scheme, and delete this one when its deliveries have ended.')
+  FROM webhooks_internal.secret s
+  WHERE s.account = check_scheme.account AND s.owner = check_scheme.owner AND (s.public_key IS NOT NULL) <> (scheme = 'standard_ed25519');
   SELECT webhooks_internal.fail('22023', parameter, format('invalid value for %s', parameter),
     format('The %s scheme needs a secret of "whsec_" followed by base64, and account "%s" has imported another kind.', scheme, account),
     'Replace it with webhooks.rotate_secret() first.')
@@ -37,8 +47,8 @@ $$;
 CREATE FUNCTION webhooks_internal.check_not_secret(value text, parameter text) RETURNS void
 LANGUAGE sql AS $$
   SELECT webhooks_internal.fail('22023', parameter, format('invalid value for %s', parameter),
-    'It starts with "whsec_", as a secret does.', 'To import a secret, pass it by name: secret => ...')
-  WHERE starts_with(webhooks_internal.trimmed(value), 'whsec_')
+    'It starts with "whsec_" or "whsk_", as a secret does.', 'To import a secret, pass it by name: secret => ...')
+  WHERE webhooks_internal.trimmed(value) COLLATE "C" ~ '^(whsec|whsk)_'
 $$;
 
 CREATE FUNCTION webhooks.generate_secret(account text DEFAULT 'default', secret text DEFAULT NULL, if_not_exists boolean DEFAULT false)
@@ -88,10 +98,10 @@ BEGIN
     END IF;
   END IF;
   PERFORM webhooks_internal.check_rule('overlap', overlap BETWEEN '0' AND '1 year', 'It must be between 0 and 1 year.');
-  IF overlap > '0' AND schemes <> '{standard}' THEN
+  IF overlap > '0' AND schemes NOT IN ('{standard}', '{standard_ed25519}') THEN
     PERFORM webhooks_internal.fail('22023', 'overlap', 'an overlap needs the standard signature scheme',
       'The other schemes carry only one signature.', 'Have the receiver accept both secrets, then rotate with secret => the new one.');
   END IF;
   RETURN webhooks_internal.store_secret(account, coalesce(target.key, 0), secret, webhooks_internal.strictest_scheme(schemes), coalesce(overlap, '0'));
 END $$;
-COMMENT ON FUNCTION webhooks.rotate_secret IS 'Replaces an account''s or an endpoint''s secret at once, and returns the new one.';
+COMMENT ON FUNCTION webhooks.rotate_secret IS 'Replaces an account''s or an endpoint''s secret at once, and returns the new one or its public key.';

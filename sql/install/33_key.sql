@@ -2,7 +2,9 @@
 CREATE VIEW webhooks_internal.sealed_value AS
 SELECT sealed FROM webhooks_internal.secret
 UNION ALL
-SELECT unnest(header_values) FROM webhooks_internal.revision WHERE cardinality(header_values) > 0;
+SELECT unnest(header_values) FROM webhooks_internal.revision WHERE cardinality(header_values) > 0
+UNION ALL
+SELECT sealed FROM webhooks_internal.revision, unnest(array_remove(ARRAY[oauth2, client_identity, ca_certificate], NULL)) sealed;
 
 -- pg_publication_tables would list every published table first.
 CREATE VIEW webhooks_internal.key_publication AS
@@ -47,6 +49,9 @@ BEGIN
     DELETE FROM webhooks_internal.secret s WHERE NOT webhooks_internal.key_opens(key, s.sealed);
     UPDATE webhooks_internal.revision r SET header_names = '{}', header_values = '{}'
     WHERE EXISTS (SELECT FROM unnest(r.header_values) sealed WHERE NOT webhooks_internal.key_opens(key, sealed));
+    UPDATE webhooks_internal.revision r SET oauth2 = NULL, client_identity = NULL, client_certificate_expires_at = NULL, ca_certificate = NULL
+    WHERE EXISTS (SELECT FROM unnest(array_remove(ARRAY[r.oauth2, r.client_identity, r.ca_certificate], NULL)) sealed
+      WHERE NOT webhooks_internal.key_opens(key, sealed));
   END IF;
   IF EXISTS (SELECT FROM webhooks_internal.sealed_value v WHERE NOT webhooks_internal.key_opens(key, v.sealed)) THEN
     PERFORM webhooks_internal.fail('22023', 'key', 'the key is wrong: it does not open the stored webhook secrets',
@@ -58,6 +63,9 @@ BEGIN
       previous_sealed = webhooks_internal.key_reseal(key, s.previous_sealed);
     UPDATE webhooks_internal.revision r SET header_values = ARRAY(SELECT webhooks_internal.key_reseal(key, unnest(r.header_values)))
     WHERE cardinality(r.header_values) > 0;
+    UPDATE webhooks_internal.revision r SET oauth2 = webhooks_internal.key_reseal(key, r.oauth2),
+      client_identity = webhooks_internal.key_reseal(key, r.client_identity), ca_certificate = webhooks_internal.key_reseal(key, r.ca_certificate)
+    WHERE num_nonnulls(r.oauth2, r.client_identity, r.ca_certificate) > 0;
     key := webhooks_internal.key_text();
   END IF;
   PERFORM webhooks_internal.key_import(key), webhooks_internal.everything_changed();

@@ -69,12 +69,13 @@ END $$;
 
 COMMENT ON TYPE webhooks.new_endpoint IS 'What create_endpoint returns.';
 COMMENT ON COLUMN webhooks.new_endpoint.id IS 'The endpoint''s id.';
-COMMENT ON COLUMN webhooks.new_endpoint.secret IS 'Its own secret, shown only now. Null if the account''s secret signs for it, or if it already existed.';
+COMMENT ON COLUMN webhooks.new_endpoint.secret IS 'Its own secret, shown only now, or the public half of its key pair. Null if the account''s secret signs for it, or if it already existed.';
 
 CREATE FUNCTION webhooks.create_endpoint(url text, events text[] DEFAULT '{*}', headers jsonb DEFAULT NULL, id text DEFAULT NULL,
   account text DEFAULT 'default', profile text DEFAULT 'default', active boolean DEFAULT true, filter jsonb DEFAULT NULL,
   description text DEFAULT NULL, secret text DEFAULT NULL, internal boolean DEFAULT false, max_concurrency integer DEFAULT 64,
-  rate_limit double precision DEFAULT NULL, ordered boolean DEFAULT false, if_not_exists boolean DEFAULT false)
+  rate_limit double precision DEFAULT NULL, ordered boolean DEFAULT false, if_not_exists boolean DEFAULT false,
+  oauth2 jsonb DEFAULT NULL, client_certificate text DEFAULT NULL, client_key text DEFAULT NULL, ca_certificate text DEFAULT NULL)
 RETURNS webhooks.new_endpoint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -101,6 +102,7 @@ BEGIN
     PERFORM webhooks_internal.check_scheme(account, 0, chosen.scheme, 'profile') WHERE NOT has_own_secret;
     key := nextval('webhooks_internal.endpoint_key_seq');
     revision := webhooks_internal.revise(key, NULL, url, coalesce(internal, false), chosen, coalesce(headers, '{}'));
+    PERFORM webhooks_internal.set_credentials(NULL, revision, oauth2, client_certificate, client_key, ca_certificate);
     IF NOT EXISTS (SELECT FROM webhooks_internal.endpoint) THEN
       PERFORM webhooks_internal.claim_database();
     END IF;
@@ -130,20 +132,27 @@ COMMENT ON FUNCTION webhooks.create_endpoint IS 'Adds a receiver, and returns it
 
 CREATE FUNCTION webhooks.update_endpoint(endpoint text, url text DEFAULT NULL, events text[] DEFAULT NULL, headers jsonb DEFAULT NULL,
   profile text DEFAULT NULL, filter jsonb DEFAULT NULL, description text DEFAULT NULL, internal boolean DEFAULT NULL,
-  max_concurrency integer DEFAULT NULL, rate_limit double precision DEFAULT NULL, ordered boolean DEFAULT NULL, account text DEFAULT 'default')
+  max_concurrency integer DEFAULT NULL, rate_limit double precision DEFAULT NULL, ordered boolean DEFAULT NULL, account text DEFAULT 'default',
+  oauth2 jsonb DEFAULT NULL, client_certificate text DEFAULT NULL, client_key text DEFAULT NULL, ca_certificate text DEFAULT NULL,
+  apply_to_pending boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
   present webhooks_internal.endpoint_status := webhooks_internal.find_endpoint(account, endpoint, for_update => true);
   chosen webhooks_internal.profile := webhooks_internal.find_profile(coalesce(profile, present.profile), 'profile');
+  previous webhooks_internal.revision := (SELECT r FROM webhooks_internal.revision r WHERE r.id = present.revision);
+  revision integer;
 BEGIN
   PERFORM webhooks_internal.check_options(description, max_concurrency, rate_limit),
     webhooks_internal.check_rule('profile', (chosen.secret_scope = 'account') = (present.secret_owner = 0),
       format('Profile "%s" has the secret scope "%s", and an endpoint''s secret scope cannot change.', chosen.name, chosen.secret_scope));
   PERFORM webhooks_internal.check_scheme(account, present.secret_owner, chosen.scheme, 'profile') WHERE chosen.name <> present.profile;
   events := webhooks_internal.check_events(events);
+  revision := webhooks_internal.revise(present.key, previous, url, internal, chosen, headers);
+  PERFORM webhooks_internal.set_credentials(previous, revision, oauth2, client_certificate, client_key, ca_certificate);
+  -- This is also what tells the worker of new credentials.
   UPDATE webhooks_internal.endpoint e SET
-    revision = (SELECT webhooks_internal.revise(present.key, r, url, internal, chosen, headers) FROM webhooks_internal.revision r WHERE r.id = present.revision),
+    revision = revision,
     profile = chosen.name,
     events = coalesce(events, e.events),
     filter = coalesce(webhooks_internal.check_filter(filter, 'filter'), e.filter),
@@ -156,5 +165,8 @@ BEGIN
   IF events <> present.events THEN
     PERFORM webhooks_internal.resubscribe(account, present.key, present.events, events);
   END IF;
+  IF webhooks_internal.require(apply_to_pending, 'apply_to_pending') THEN
+    PERFORM webhooks_internal.move_pending(present.key);
+  END IF;
 END $$;
-COMMENT ON FUNCTION webhooks.update_endpoint IS 'Changes the settings that are given. Queued deliveries keep their URL, headers and profile.';
+COMMENT ON FUNCTION webhooks.update_endpoint IS 'Changes the settings that are given. Queued deliveries keep their URL, headers and profile, unless apply_to_pending is set.';

@@ -29,10 +29,12 @@ BEGIN
   UPDATE webhooks_internal.endpoint e
   SET active = false, epoch = e.epoch + 1, events = '{}', filter = '{}', description = NULL, deleted_at = clock_timestamp()
   WHERE e.key = target.key;
-  UPDATE webhooks_internal.revision r SET header_values = '{}' WHERE r.endpoint = target.key;
+  UPDATE webhooks_internal.revision r
+  SET header_values = '{}', oauth2 = NULL, client_identity = NULL, client_certificate_expires_at = NULL, ca_certificate = NULL
+  WHERE r.endpoint = target.key;
   DELETE FROM webhooks_internal.secret s WHERE s.account = target.account AND s.owner = target.key;
   PERFORM webhooks_internal.resubscribe(target.account, target.key, target.events, '{}');
   RETURN webhooks_internal.end_pending(target.key, webhooks_internal.stop_reason('deleted'));
 END $$;
 COMMENT ON FUNCTION webhooks.delete_endpoint IS
-  'Removes an endpoint with its secret and header values, and returns how many pending deliveries it ended.';
+  'Removes an endpoint with its secret, header values and credentials, and returns how many pending deliveries it ended.';

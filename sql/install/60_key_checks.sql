@@ -13,4 +13,11 @@ LANGUAGE sql AS $$
         ELSE format('Publication "%s" sends the key to its subscribers.', k.publication) END,
       'With "webhooks.key_file" set, pass the key to webhooks.import_key() as a superuser. That removes it from the table.')
   ) c
+  UNION ALL
+  SELECT 'client_certificates', count(*) = 0,
+    format('Endpoints whose client certificate has expired or will within 14 days: %s, such as "%s". The first ends at %s.',
+      count(*), (array_agg(e.id ORDER BY r.client_certificate_expires_at))[1], min(r.client_certificate_expires_at)),
+    'See client_certificate_expires_at in webhooks.endpoints, and pass a new client_certificate and client_key to webhooks.update_endpoint().'
+  FROM webhooks_internal.revision r JOIN webhooks_internal.endpoint e ON e.key = r.endpoint AND e.revision = r.id
+  WHERE r.client_certificate_expires_at < now() + interval '14 days' AND e.active
 $$;

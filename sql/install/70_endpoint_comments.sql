@@ -2,7 +2,7 @@
 COMMENT ON VIEW webhooks.endpoints IS 'The endpoints.';
 COMMENT ON COLUMN webhooks.endpoints.id IS 'Unique in the account.';
 COMMENT ON COLUMN webhooks.endpoints.account IS 'The account.';
-COMMENT ON COLUMN webhooks.endpoints.url IS 'Where requests go. Only admins see the query string.';
+COMMENT ON COLUMN webhooks.endpoints.url IS 'Where requests go. Only admins see more than the origin.';
 COMMENT ON COLUMN webhooks.endpoints.state IS 'active, inactive or paused.';
 COMMENT ON COLUMN webhooks.endpoints.held IS 'Whether hold is in force.';
 COMMENT ON COLUMN webhooks.endpoints.profile IS 'The profile''s name.';
@@ -18,6 +18,8 @@ COMMENT ON COLUMN webhooks.endpoints.ordered IS 'Whether each subject''s events 
 COMMENT ON COLUMN webhooks.endpoints.consecutive_failures IS 'Failed attempts since the last success.';
 COMMENT ON COLUMN webhooks.endpoints.created_at IS 'When it was created.';
 COMMENT ON COLUMN webhooks.endpoints.updated_at IS 'When it was last edited, enabled or disabled.';
+COMMENT ON COLUMN webhooks.endpoints.credentials IS 'Which of oauth2, client_certificate and ca_certificate are set.';
+COMMENT ON COLUMN webhooks.endpoints.client_certificate_expires_at IS 'When the client certificate expires.';
 
 COMMENT ON VIEW webhooks.secrets IS 'Which secrets exist or are needed. It never shows a value.';
 COMMENT ON COLUMN webhooks.secrets.account IS 'The account.';
@@ -25,3 +27,4 @@ COMMENT ON COLUMN webhooks.secrets.endpoint IS 'Null for the account''s secret.'
 COMMENT ON COLUMN webhooks.secrets.state IS 'ready or missing.';
 COMMENT ON COLUMN webhooks.secrets.updated_at IS 'When it last changed.';
 COMMENT ON COLUMN webhooks.secrets.overlap_until IS 'Until when the previous secret also signs.';
+COMMENT ON COLUMN webhooks.secrets.public_key IS 'What receivers verify with under the standard_ed25519 scheme.';

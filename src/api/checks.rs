@@ -1,7 +1,10 @@
 //! Input checks for the SQL functions, and the errors that those raise.
 
+mod credentials;
+
 use crate::delivery::destination::Destination;
-use crate::delivery::transport::{Failure, block_on, dns};
+use crate::delivery::transport::dns::Resolver;
+use crate::delivery::transport::{Failure, block_on};
 use crate::delivery::{headers, signature};
 use crate::postgres::datum::{Jsonb, Text};
 use crate::postgres::error::{Error, Level, Result, code};
@@ -10,7 +13,9 @@ use crate::postgres::process;
 use crate::routing::event_type;
 use crate::routing::labels::Filter;
 use crate::{outbox, settings};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);
 
 sql_functions! {
     fn fail(code: Text, parameter: Option<Text>, message: String, detail: Option<String>, hint: Option<String>) -> Result<()> {
@@ -33,16 +38,12 @@ sql_functions! {
     fn check_url(url: Text, internal: bool) -> Result<String> {
         let origins = settings::allowed_origins();
         let destination = Destination::parse(&url, internal.then_some(&origins)).map_err(|invalid| Error::invalid("url", invalid))?;
-        let origin = destination.origin.clone();
-        match process::interruptibly(move || block_on(dns::resolve_and_vet(&origin, Instant::now() + dns::PATIENCE)))? {
-            Ok(_) => {}
-            Err(Failure::PrivateAddress) => return Err(Error::invalid("url", destination.private_address_error())),
-            Err(_) => Error::new(code::WARNING, format!("could not resolve the host \"{}\"", destination.origin.host))
-                .hint("The endpoint is saved. Check the name: deliveries fail and are retried until it resolves.")
-                .parameter("url")
-                .report(Level::Warning),
-        }
+        check_addresses(&destination, "url")?;
         Ok(url.trim().to_owned())
+    }
+
+    fn origin_of(url: Text) -> Result<Option<String>> {
+        Ok(url::Url::parse(&url).ok().map(|url| url.origin().ascii_serialization()))
     }
 
     fn check_headers(headers: Option<Jsonb>, reserved_prefix: Text) -> Result<Option<Jsonb>> {
@@ -65,9 +66,32 @@ sql_functions! {
 
     /// Makes a new secret if none is given.
     fn check_secret(secret: Option<Text>, scheme: Text) -> Result<String> {
-        let Some(secret) = secret else { return Ok(signature::generate_secret()) };
-        signature::parse_secret(&secret, signature::Scheme::named(&scheme)).map(str::to_owned).map_err(|invalid| Error::invalid("secret", invalid))
+        let scheme = signature::Scheme::named(&scheme);
+        let Some(secret) = secret else { return Ok(signature::generate_secret(scheme)) };
+        signature::parse_secret(&secret, scheme).map(str::to_owned).map_err(|invalid| Error::invalid("secret", invalid))
     }
+
+    /// Null unless the scheme has one.
+    fn public_key(secret: Text, scheme: Text) -> Result<Option<String>> {
+        Ok(signature::SigningKey::new(&secret, signature::Scheme::named(&scheme)).ok().and_then(|key| key.public_key()))
+    }
+}
+
+fn check_addresses(destination: &Destination, parameter: &str) -> Result<()> {
+    let (origin, resolver) = (destination.origin.clone(), Resolver::new(settings::nat64_prefixes()));
+    if !origin.exempt && settings::proxy().is_some_and(|proxy| proxy.resolves_names) {
+        return Ok(());
+    }
+    match process::interruptibly(move || block_on(resolver.resolve_and_vet(&origin, Instant::now() + LOOKUP_PATIENCE)))?
+    {
+        Ok(_) => {}
+        Err(Failure::PrivateAddress) => return Err(Error::invalid(parameter, destination.private_address_error())),
+        Err(_) => Error::new(code::WARNING, format!("could not resolve the host \"{}\"", destination.origin.host))
+            .hint("The endpoint is saved. Check the name: deliveries fail and are retried until it resolves.")
+            .parameter(parameter)
+            .report(Level::Warning),
+    }
+    Ok(())
 }
 
 pub fn parse_account(account: &str) -> Result<&str> {

@@ -13,7 +13,6 @@ const INTERNAL_HINT: &str = "To reach an internal receiver, add its origin to \
 #[derive(Clone)]
 pub struct Destination {
     pub url: Url,
-    pub uri: Uri,
     pub origin: Origin,
 }
 
@@ -25,6 +24,8 @@ pub struct Origin {
     pub host: Host,
     pub port: u16,
     pub exempt: bool,
+    /// The id of the endpoint's credentials, or 0 if it has none.
+    pub credentials: u64,
 }
 
 type Breach = (String, &'static str);
@@ -57,11 +58,12 @@ impl Destination {
         if !exempt && let Some(rule) = broken_public_rule(&url) {
             return Err((rule.to_owned(), INTERNAL_HINT));
         }
-        let (Ok(uri), Some(host), Some(port)) = (url.as_str().parse(), url.host(), url.port_or_known_default()) else {
+        let (Ok(_), Some(host), Some(port)) = (url.as_str().parse::<Uri>(), url.host(), url.port_or_known_default())
+        else {
             return Err(("It has a character that HTTP does not allow.".to_owned(), FORM_HINT));
         };
-        let origin = Origin { tls: url.scheme() == "https", host: host.to_owned(), port, exempt };
-        Ok(Self { url, uri, origin })
+        let origin = Origin { tls: url.scheme() == "https", host: host.to_owned(), port, exempt, credentials: 0 };
+        Ok(Self { url, origin })
     }
 }
 
@@ -157,7 +159,7 @@ mod tests {
     #[test]
     fn a_pasted_url_works_like_a_clean_one() {
         let destination = Destination::parse(" HTTPS://Bücher.Example.:443/in?a=1\r\n", None).unwrap();
-        assert_eq!(destination.uri, "https://xn--bcher-kva.example./in?a=1");
+        assert_eq!(destination.url.as_str(), "https://xn--bcher-kva.example./in?a=1");
     }
 
     #[test]
@@ -181,9 +183,9 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn whatever_is_accepted_is_public_https(text in r"https?://[a-c0-9.:@%é\[\]-]{0,12}(\.example)?(/\PC{0,8})?") {
-            if let Ok(Destination { origin, uri, .. }) = Destination::parse(&text, None) {
+            if let Ok(Destination { origin, url }) = Destination::parse(&text, None) {
                 prop_assert!(origin.tls && origin.port == 443 && !origin.exempt);
-                prop_assert_eq!(origin.host, Host::Domain(uri.host().unwrap().to_owned()));
+                prop_assert_eq!(origin.host, Host::Domain(url.as_str().parse::<Uri>().unwrap().host().unwrap().to_owned()));
             }
         }
     }

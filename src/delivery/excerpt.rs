@@ -7,64 +7,78 @@ pub const MAX_BYTES: usize = 1024;
 const MASK: &[u8] = b"********";
 /// A shorter piece of a value tells nothing, and would match ordinary text.
 const SHORTEST_PIECE: usize = 6;
+/// A shorter value is a version or a flag, and masking it would garble ordinary text.
+const SHORTEST_VALUE: usize = 8;
 
-/// The forms in which a receiver might echo our custom header values.
+/// The forms in which a receiver might echo what we sent in confidence.
 #[derive(Default)]
 pub struct Masks(Vec<Zeroizing<String>>);
 
 impl Masks {
     pub fn add(&mut self, value: &str) {
+        if value.chars().count() >= SHORTEST_VALUE {
+            self.add_however_short(value);
+        }
+    }
+
+    pub fn add_however_short(&mut self, value: &str) {
         // "Bearer abc" is often echoed without its first word.
         let credential = value.split_once(' ').map(|(_, rest)| rest).filter(|rest| rest.len() >= SHORTEST_PIECE);
         for text in [value].into_iter().chain(credential) {
             let json = serde_json::to_string(text).expect("a string is valid JSON");
             let escaped = &json[1..json.len() - 1];
-            for form in [text.to_owned(), escaped.to_owned(), escaped.replace('/', "\\/")].map(Zeroizing::new) {
+            let in_url = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
+            for form in [text.to_owned(), escaped.to_owned(), escaped.replace('/', "\\/"), in_url].map(Zeroizing::new) {
                 if !self.0.contains(&form) {
                     self.0.push(form);
                 }
             }
         }
     }
+}
 
-    /// How much of a body to keep so that a value crossing the excerpt's end is seen whole.
-    pub fn bytes_needed(&self) -> usize {
-        MAX_BYTES + self.0.iter().map(|form| form.len()).max().unwrap_or(4)
-    }
+/// How much of a body to keep so that a value crossing the excerpt's end is seen whole.
+pub fn bytes_needed<'a>(masks: impl IntoIterator<Item = &'a Masks>) -> usize {
+    MAX_BYTES + forms(masks).map(<[u8]>::len).fold(4, usize::max)
+}
 
-    pub fn excerpt(&self, body: &[u8]) -> Option<String> {
-        if body.is_empty() {
-            return None;
-        }
-        let hidden = self.hidden_bytes(body);
-        // Past the limit only the rest of a character is taken, and it is then cut as a whole.
-        let mut masked = Vec::new();
-        for (at, &byte) in body.iter().enumerate().take(MAX_BYTES + 3) {
-            if !hidden[at] {
-                masked.push(byte);
-            } else if at == 0 || !hidden[at - 1] {
-                masked.extend_from_slice(MASK);
-            }
-        }
-        let unreadable = |c: char| c.is_control() && !c.is_ascii_whitespace();
-        let mut text = String::from_utf8_lossy(&masked).replace(unreadable, "\u{fffd}");
-        text.truncate(text.floor_char_boundary(MAX_BYTES));
-        Some(text)
+pub fn of<'a>(body: &[u8], masks: impl IntoIterator<Item = &'a Masks>) -> Option<String> {
+    if body.is_empty() {
+        return None;
     }
+    let hidden = hidden_bytes(body, masks);
+    // Past the limit only the rest of a character is taken, and it is then cut as a whole.
+    let mut masked = Vec::new();
+    for (at, &byte) in body.iter().enumerate().take(MAX_BYTES + 3) {
+        if !hidden[at] {
+            masked.push(byte);
+        } else if at == 0 || !hidden[at - 1] {
+            masked.extend_from_slice(MASK);
+        }
+    }
+    let unreadable = |c: char| c.is_control() && !c.is_ascii_whitespace();
+    let mut text = String::from_utf8_lossy(&masked).replace(unreadable, "\u{fffd}");
+    text.truncate(text.floor_char_boundary(MAX_BYTES));
+    Some(text)
+}
 
-    fn hidden_bytes(&self, body: &[u8]) -> Vec<bool> {
-        let mut hidden = vec![false; body.len()];
-        for form in self.0.iter().map(|form| form.as_bytes()) {
-            for start in memmem::find_iter(body, form) {
-                hidden[start..start + form.len()].fill(true);
-            }
-            // The body may have been cut off in the middle of a value.
-            if let Some(length) = (SHORTEST_PIECE..form.len()).rfind(|&length| body.ends_with(&form[..length])) {
-                hidden[body.len() - length..].fill(true);
-            }
+fn hidden_bytes<'a>(body: &[u8], masks: impl IntoIterator<Item = &'a Masks>) -> Vec<bool> {
+    let mut hidden = vec![false; body.len()];
+    for form in forms(masks) {
+        for start in memmem::find_iter(body, form) {
+            hidden[start..start + form.len()].fill(true);
         }
-        hidden
+        // The body may have been cut off in the middle of a value.
+        let longest = form.len().min(body.len() + 1);
+        if let Some(length) = (SHORTEST_PIECE..longest).rfind(|&length| body.ends_with(&form[..length])) {
+            hidden[body.len() - length..].fill(true);
+        }
     }
+    hidden
+}
+
+fn forms<'a>(masks: impl IntoIterator<Item = &'a Masks>) -> impl Iterator<Item = &'a [u8]> {
+    masks.into_iter().flat_map(|masks| &masks.0).map(|form| form.as_bytes())
 }
 
 #[cfg(test)]
@@ -75,14 +89,14 @@ mod tests {
     #[test]
     fn a_character_at_the_limit_is_dropped_whole() {
         let body = format!("{}😀", "a".repeat(MAX_BYTES - 3));
-        assert_eq!(Masks::default().excerpt(body.as_bytes()).unwrap(), "a".repeat(MAX_BYTES - 3));
+        assert_eq!(of(body.as_bytes(), []).unwrap(), "a".repeat(MAX_BYTES - 3));
     }
 
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
         fn any_bytes_give_short_storable_text(body in prop::collection::vec(any::<u8>(), 1..1500)) {
-            let excerpt = Masks::default().excerpt(&body).unwrap();
+            let excerpt = of(&body, []).unwrap();
             prop_assert!(excerpt.len() <= MAX_BYTES && !excerpt.contains('\0'));
         }
 
@@ -91,7 +105,7 @@ mod tests {
             let mut masks = Masks::default();
             masks.add("Bearer ZZZZZZZZZZZZ");
             let body = format!("{}{}", "a".repeat(offset), "Z".repeat(kept));
-            prop_assert!(!masks.excerpt(body.as_bytes()).unwrap().contains('Z'));
+            prop_assert!(!of(body.as_bytes(), [&masks]).unwrap().contains('Z'));
         }
     }
 }

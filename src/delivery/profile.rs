@@ -2,7 +2,6 @@
 
 use super::attempt::{Attempt, Reply};
 use super::signature::{Scheme, SignatureHeaders};
-use http::HeaderValue;
 use serde::Deserialize;
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +9,7 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub struct Profile {
     pub signature: SignatureHeaders,
-    pub user_agent: HeaderValue,
+    pub user_agent: String,
     pub timeout: Duration,
     pub max_redirects: u8,
     pub retry: RetryPolicy,
@@ -48,7 +47,7 @@ impl Profile {
         let stored: Stored = serde_json::from_str(json).ok()?;
         Some(Self {
             signature: SignatureHeaders::new(stored.scheme, &stored.header_prefix)?,
-            user_agent: stored.user_agent.parse().ok()?,
+            user_agent: Some(stored.user_agent).filter(|text| !text.contains(char::is_control))?,
             timeout: Duration::try_from_secs_f64(stored.timeout_seconds).ok()?,
             max_redirects: stored.max_redirects,
             retry: serde_json::from_str(json).ok()?,

@@ -1,33 +1,51 @@
 //! HTTP over vetted, pooled connections.
 
 mod connection;
+pub mod credentials;
 mod dial;
 pub mod dns;
 mod failure;
 pub mod handshake;
+mod head;
+pub mod oauth2;
+mod p521;
+pub mod pem;
 mod pool;
 pub mod proxy;
+mod race;
+mod sessions;
+mod tls_errors;
 pub mod trust;
+mod wire;
 
 pub use failure::Failure;
+pub use tls_errors::ASK_IN_HANDSHAKE;
 
 use super::destination::Destination;
 use connection::Connection;
 use dial::Dialer;
+use dns::Resolver;
 use http::{HeaderMap, HeaderName, StatusCode};
 use parking_lot::Mutex;
 use pool::Pool;
+use rustls::ClientConfig;
 use std::sync::Arc;
 use std::time::Instant;
 use tokio::runtime::{Builder, Runtime};
+use trust::Trust;
 
 pub struct Request<'a> {
     pub destination: &'a Destination,
-    /// A function, because a request consumes its headers and a stale connection needs them again.
-    pub headers: &'a (dyn Fn() -> HeaderMap + Sync),
+    /// An endpoint's own TLS settings, in place of the client's.
+    pub tls: Option<&'a ClientConfig>,
+    /// Whole lines, all but `Host` and `Content-Length`.
+    pub headers: &'a str,
     pub body: &'a [u8],
     pub deadline: Instant,
     pub body_bytes_wanted: usize,
+    /// Whether the response's body is worth waiting for until the deadline.
+    pub needs_body: bool,
+    pub needs_new_connection: bool,
 }
 
 pub struct Response {
@@ -35,12 +53,18 @@ pub struct Response {
     headers: HeaderMap,
     /// The start of the body.
     pub body: Vec<u8>,
+    /// A 408 that closes a reused connection, which may have been sent before the request arrived.
+    pub may_be_stale: bool,
 }
 
 impl Response {
     pub fn header(&self, name: HeaderName) -> Option<&str> {
         str::from_utf8(self.headers.get(name)?.as_bytes()).ok()
     }
+}
+
+pub fn add_header(lines: &mut String, name: &str, value: &[&str]) {
+    lines.extend([name, ": "].iter().chain(value).chain(&["\r\n"]).copied());
 }
 
 /// It has no thread of its own, and runs on the one that waits for it.
@@ -54,32 +78,35 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
 }
 
 pub struct Client {
+    pub trust: Arc<Trust>,
     dialer: Dialer,
     pool: Mutex<Pool>,
 }
 
 impl Client {
-    pub fn new(tls: Arc<rustls::ClientConfig>, proxy: Option<proxy::Proxy>) -> Self {
-        Self { dialer: Dialer { tls, proxy }, pool: Mutex::default() }
+    pub fn new(trust: Arc<Trust>, resolver: Resolver, proxy: Option<proxy::Proxy>) -> Self {
+        let dialer = Dialer { tls: trust.config(None, None), resolver, proxy, sessions: Default::default() };
+        Self { trust, dialer, pool: Mutex::default() }
     }
 
+    /// Writes the request at most once.
     pub async fn post(&self, request: &Request<'_>) -> Result<Response, Failure> {
         let origin = &request.destination.origin;
         let mut pooled = std::iter::from_fn(|| self.pool.lock().take(origin));
-        if let Some(connection) = pooled.find_map(Connection::if_still_good) {
-            match self.post_on(connection, request).await {
-                // The receiver closed the idle connection as we wrote, which is no fault of this delivery.
-                Err((Failure::Broken(..), false)) => {}
-                result => return result.map_err(|(failure, _)| failure),
-            }
+        let reused = if request.needs_new_connection { None } else { pooled.find_map(Connection::if_still_good) };
+        let mut connection = match reused {
+            Some(connection) => connection,
+            // Boxed, or every request would carry the state of a handshake.
+            None => Box::pin(self.connect(request)).await?,
+        };
+        let result = connection.post(request).await;
+        if connection.is_reusable {
+            let surplus = self.pool.lock().put(origin, connection, Instant::now());
+            drop(surplus);
+        } else if matches!(result, Err(Failure::StaleConnection)) && connection.closed_right_after_one_answer {
+            self.pool.lock().bypass(origin, Instant::now());
         }
-        // Boxed, or every request would carry the state of a handshake.
-        let wire = Box::pin(self.dialer.dial(origin, request.deadline)).await.inspect_err(|failure| {
-            if matches!(failure, Failure::OutOfResources) {
-                self.keep_idle(0);
-            }
-        })?;
-        self.post_on(Connection::new(wire), request).await.map_err(|(failure, _)| failure)
+        result
     }
 
     /// Closes the connections that have been idle too long, and those beyond `limit`.
@@ -88,13 +115,18 @@ impl Client {
         drop(closed);
     }
 
-    /// A failure comes with whether any of the response had arrived.
-    async fn post_on(&self, mut connection: Connection, request: &Request<'_>) -> Result<Response, (Failure, bool)> {
-        let response = connection.post(request).await.map_err(|failure| (failure, connection.heard_back))?;
-        if connection.is_reusable {
-            let surplus = self.pool.lock().put(&request.destination.origin, connection, Instant::now());
-            drop(surplus);
+    /// Drops what has expired, and looks again for what was missing.
+    pub fn refresh(&self) {
+        self.dialer.resolver.forget_expired();
+        self.dialer.sessions.forget_expired();
+        self.trust.load_system_if_missing();
+    }
+
+    async fn connect(&self, request: &Request<'_>) -> Result<Connection, Failure> {
+        let wire = self.dialer.dial(&request.destination.origin, request.tls, request.deadline).await;
+        if matches!(wire, Err(Failure::OutOfResources)) {
+            self.keep_idle(0);
         }
-        Ok(response)
+        wire.map(Connection::new)
     }
 }

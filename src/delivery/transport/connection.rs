@@ -1,103 +1,128 @@
-//! One open connection. ureq's protocol core writes the requests and reads the responses.
+//! One open connection, and an exchange on it.
 
 use super::failure::{Failure, Phase};
+use super::head::{self, Head, Rest, malformed};
+use super::wire::Wire;
 use super::{Request, Response};
 use bytes::Buf;
 use futures_util::FutureExt;
-use http::header::CONTENT_LENGTH;
-use std::io::{self, ErrorKind};
+use http::StatusCode;
+use std::future::poll_fn;
+use std::io;
+use std::task::{Context, Poll, ready};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::task::unconstrained;
 use tokio::time::timeout_at;
 use ureq_proto::BodyMode;
-use ureq_proto::client::state::{RecvBody, RecvResponse};
-use ureq_proto::client::{Call, RecvBodyResult, RecvResponseResult, SendRequestResult};
+use ureq_proto::client::state::RecvBody;
+use ureq_proto::client::{Call, RecvBodyResult};
 
 /// Connections are replaced this often, so that a change in DNS is followed and vetted.
 const MAX_AGE: Duration = Duration::from_secs(60);
+/// No receiver's idle timeout is this short.
+const MOMENT: Duration = Duration::from_millis(50);
 /// The status decides the outcome, so a slow or long body is worth only this much.
 const BODY_PATIENCE: Duration = Duration::from_secs(1);
 const MAX_DRAINED: usize = 64 * 1024;
 const MAX_HEAD: usize = 32 * 1024;
-const READ_SIZE: usize = 4096;
-
-pub trait Wire: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Wire for T {}
 
 pub struct Connection {
-    wire: Box<dyn Wire>,
+    wire: Wire,
     unread: Vec<u8>,
     opened: Instant,
+    answers: u32,
+    last_answer: Instant,
     /// The thread whose runtime watches the socket.
     pub home: ThreadId,
-    /// Whether anything has arrived since the last request began.
-    pub heard_back: bool,
     /// Whether the last request and its response both came to their end.
     pub is_reusable: bool,
+    /// The mark of a receiver that keeps no connection, and does not say so.
+    pub closed_right_after_one_answer: bool,
 }
 
 impl Connection {
-    pub fn new(wire: Box<dyn Wire>) -> Self {
+    pub fn new(wire: Wire) -> Self {
+        let now = Instant::now();
         Self {
             wire,
             unread: Vec::new(),
-            opened: Instant::now(),
+            opened: now,
+            answers: 0,
+            last_answer: now,
             home: thread::current().id(),
-            heard_back: false,
             is_reusable: false,
+            closed_right_after_one_answer: false,
         }
     }
 
     /// What a receiver says to an idle connection, such as a 408, would pass for the next response.
-    /// The runtime knows whether anything has come, so this takes no system call.
     pub fn if_still_good(mut self) -> Option<Self> {
-        let is_quiet = self.unread.is_empty() && self.read_more().now_or_never().is_none();
-        (is_quiet && self.opened.elapsed() < MAX_AGE).then_some(self)
+        let now = Instant::now();
+        let is_good = now - self.opened < MAX_AGE
+            // Once a task has used up its turn, the runtime would call every socket quiet.
+            && unconstrained(self.read_more()).now_or_never().is_none()
+            && (now - self.last_answer < MOMENT || self.wire.has_nothing_waiting());
+        is_good.then_some(self)
     }
 
     pub async fn post(&mut self, request: &Request<'_>) -> Result<Response, Failure> {
-        self.heard_back = false;
-        let (mut call, head) = write_head(request).expect("the URL and the headers were checked");
-        // A receiver may answer before the body ends and then hang up or stop reading, so go on to read.
-        let is_sent = matches!(timeout_at(request.deadline.into(), self.send(&head, request.body)).await, Ok(Ok(())));
-        let head = Phase::Response.within(request.deadline, self.read_head(&mut call)).await?;
+        self.is_reusable = false;
+        let request_head = head::write(request);
+        let mut unsent = Buf::chain(request_head.as_bytes(), request.body);
+        let (mut is_sent, mut received) = (None, 0);
+        // A receiver may answer before the body ends, and then hang up or stop reading.
+        let exchange = poll_fn(|cx| {
+            if is_sent.is_none()
+                && let Poll::Ready(result) = self.wire.poll_send(cx, &mut unsent)
+            {
+                is_sent = Some(result.is_ok());
+            }
+            self.poll_head(cx, &mut received)
+        });
+        let head = match Phase::Response.within(request.deadline, exchange).await {
+            Ok(head) => head,
+            Err(Failure::Broken(..)) if self.answers > 0 && received == 0 => {
+                self.closed_right_after_one_answer = self.answers == 1 && self.last_answer.elapsed() < MOMENT * 10;
+                return Err(Failure::StaleConnection);
+            }
+            // Part of the request may have left, so it counts.
+            Err(Failure::OutOfResources) => return Err(Failure::Interrupted),
+            Err(failure) => Head::of_unfinished_success(&self.unread).ok_or(failure)?,
+        };
+        // One that has accepted the event may still be reading it.
+        if is_sent.is_none() && head.status.is_success() {
+            let sending =
+                Box::pin(timeout_at(request.deadline.into(), poll_fn(|cx| self.wire.poll_send(cx, &mut unsent))));
+            is_sent = Some(matches!(sending.await, Ok(Ok(()))));
+        }
         let mut body = Vec::new();
-        let must_close = match call.proceed().expect("the head has been read") {
-            RecvResponseResult::Cleanup(call) => call.must_close_connection(),
-            RecvResponseResult::Redirect(call) => call.must_close_connection(),
-            RecvResponseResult::RecvBody(call) => {
-                let deadline = request.deadline.min(Instant::now() + BODY_PATIENCE);
+        let must_close = match head.rest {
+            Rest::Nothing { must_close } => must_close,
+            Rest::Body(call) => {
+                let soon = request.deadline.min(Instant::now() + BODY_PATIENCE);
+                let deadline = if request.needs_body { request.deadline } else { soon };
                 // Boxed, or every request would carry its state.
-                let reading = Box::pin(self.read_body(call, &mut body, request.body_bytes_wanted));
+                let reading = Box::pin(self.read_body(*call, &mut body, request.body_bytes_wanted));
                 !matches!(timeout_at(deadline.into(), reading).await, Ok(Ok(false)))
             }
         };
-        self.is_reusable = is_sent && !must_close;
-        Ok(Response { status: head.status, headers: head.headers, body })
-    }
-
-    /// A small request leaves in one TLS record and one system call.
-    async fn send(&mut self, head: &[u8], body: &[u8]) -> io::Result<()> {
-        self.wire.write_all_buf(&mut Buf::chain(head, body)).await?;
-        self.wire.flush().await
+        let may_be_stale = head.status == StatusCode::REQUEST_TIMEOUT && must_close && self.answers > 0;
+        self.is_reusable = is_sent == Some(true) && !must_close && self.unread.is_empty();
+        (self.answers, self.last_answer) = (self.answers + 1, Instant::now());
+        self.unread.shrink_to(1024);
+        Ok(Response { status: head.status, headers: head.headers, body, may_be_stale })
     }
 
     /// Interim responses come first, and count towards the limit.
-    async fn read_head(&mut self, call: &mut Call<RecvResponse>) -> io::Result<http::response::Parts> {
-        let mut parsed = 0;
-        // Nothing is unread yet, and even parsing nothing sets up a table of headers.
-        self.read_more().await?;
-        loop {
-            let (used, head) = call.try_response(&self.unread[parsed..], false).map_err(malformed)?;
-            parsed += used;
-            if let Some(head) = head {
-                self.unread.drain(..parsed);
-                return Ok(head.into_parts().0);
-            } else if used == 0 {
-                self.read_more().await?;
+    fn poll_head(&mut self, cx: &mut Context, received: &mut usize) -> Poll<io::Result<Head>> {
+        while *received < MAX_HEAD {
+            *received += ready!(self.wire.poll_receive(cx, &mut self.unread))?;
+            if let Some(head) = Head::take(&mut self.unread)? {
+                return Poll::Ready(Ok(head));
             }
         }
+        Poll::Ready(Err(head_too_long()))
     }
 
     /// Keeps the start of the body, and reads on for the connection's sake. Says whether to close it.
@@ -111,7 +136,7 @@ impl Connection {
             start.truncate(wanted.min(kept + decoded));
             self.unread.drain(..used);
             drained += used;
-            if drained > wanted + MAX_DRAINED {
+            if drained + self.unread.len() > wanted + MAX_DRAINED {
                 return Ok(true);
             } else if used == 0 {
                 self.read_more().await?;
@@ -123,37 +148,11 @@ impl Connection {
         })
     }
 
-    async fn read_more(&mut self) -> io::Result<()> {
-        if self.unread.len() >= MAX_HEAD {
-            return Err(malformed(format!("its head is longer than {MAX_HEAD} bytes")));
-        }
-        self.unread.reserve(READ_SIZE);
-        if self.wire.read_buf(&mut self.unread).await? == 0 {
-            return Err(ErrorKind::UnexpectedEof.into());
-        }
-        self.heard_back = true;
-        Ok(())
+    async fn read_more(&mut self) -> io::Result<usize> {
+        poll_fn(|cx| self.wire.poll_receive(cx, &mut self.unread)).await
     }
 }
 
-/// The body is the caller's to send, straight from where it is.
-fn write_head(request: &Request) -> Result<(Call<RecvResponse>, Vec<u8>), ureq_proto::Error> {
-    let mut headers = (request.headers)();
-    headers.insert(CONTENT_LENGTH, request.body.len().into());
-    let lines: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len()).sum();
-    let mut head = vec![0; lines + request.destination.url.as_str().len() + "POST  HTTP/1.1\r\nhost: \r\n\r\n".len()];
-    let mut outgoing = http::Request::new(());
-    *outgoing.method_mut() = http::Method::POST;
-    *outgoing.uri_mut() = request.destination.uri.clone();
-    *outgoing.headers_mut() = headers;
-    let mut call = Call::new(outgoing)?.proceed();
-    let length = call.write(&mut head)?;
-    head.truncate(length);
-    let Some(SendRequestResult::SendBody(mut call)) = call.proceed()? else { unreachable!("JSON is never empty") };
-    call.consume_direct_write(request.body.len())?;
-    Ok((call.proceed().expect("that was the whole body"), head))
-}
-
-fn malformed(why: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("it is not valid HTTP/1.1 ({why})"))
+fn head_too_long() -> io::Error {
+    malformed(format!("its head is longer than {MAX_HEAD} bytes"))
 }

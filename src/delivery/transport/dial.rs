@@ -1,84 +1,79 @@
 //! Opens a connection: resolve, vet, connect to a vetted address, and shake hands.
 
-use super::connection::Wire;
+use super::dns::Resolver;
 use super::failure::{Failure, Phase};
+use super::handshake;
 use super::proxy::Proxy;
-use super::{dns, handshake};
+use super::race::first_success;
+use super::sessions::Sessions;
+use super::wire::Wire;
 use crate::delivery::destination::Origin;
 use rustls::ClientConfig;
-use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
-use std::time::Instant;
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::time::{Duration, Instant};
 use tokio::net::TcpStream;
 
+const HEAD_START: Duration = Duration::from_millis(250);
+/// Each silent address holds a socket, and a name's owner can list hundreds.
+const MAX_ADDRESSES_OF_A_FAMILY: usize = 4;
+
 pub struct Dialer {
-    pub tls: Arc<ClientConfig>,
+    pub tls: ClientConfig,
+    pub resolver: Resolver,
     pub proxy: Option<Proxy>,
+    pub sessions: Sessions,
 }
 
 impl Dialer {
-    pub async fn dial(&self, origin: &Origin, deadline: Instant) -> Result<Box<dyn Wire>, Failure> {
-        let addresses = dns::resolve_and_vet(origin, deadline).await?;
-        let open = |address, deadline| async move {
-            match &self.proxy {
-                Some(proxy) => proxy.tunnel(address, deadline).await,
-                None => connect(Phase::Connect, address, deadline).await,
+    pub async fn dial(&self, origin: &Origin, tls: Option<&ClientConfig>, deadline: Instant) -> Result<Wire, Failure> {
+        let socket = match &self.proxy {
+            Some(proxy) if !origin.exempt => proxy.tunnel(origin, &self.resolver, deadline).await?,
+            _ => {
+                let addresses = self.resolver.resolve_and_vet(origin, deadline).await?;
+                first_reachable(&addresses, origin.port, |address| connect(address, deadline)).await?
             }
         };
-        let socket = first_reachable(&addresses, origin.port, deadline, open).await?;
         if !origin.tls {
-            return Ok(Box::new(socket));
+            return Ok(Wire::plain(socket));
         }
-        Ok(Box::new(Phase::Tls.within(deadline, handshake::shake(self.tls.clone(), &origin.host, socket)).await?))
+        let mut tls = tls.unwrap_or(&self.tls).clone();
+        tls.resumption = self.sessions.of(origin);
+        let stream = Phase::Tls.within(deadline, handshake::shake(tls.into(), &origin.host, socket)).await;
+        self.sessions.note(origin, stream.as_ref().ok().map(|stream| stream.get_ref().1));
+        stream.map(Wire::tls)
     }
 }
 
-pub async fn connect(phase: Phase, address: SocketAddr, deadline: Instant) -> Result<TcpStream, Failure> {
-    let connecting = async {
-        let socket = TcpStream::connect(address).await?;
-        socket.set_nodelay(true).map(|()| socket)
-    };
-    phase.within(deadline, connecting).await
+pub async fn connect(address: SocketAddr, deadline: Instant) -> Result<TcpStream, Failure> {
+    let connecting = async { Ok(TcpStream::connect(address).await) };
+    let socket = Phase::Connect.within(deadline, connecting).await?.map_err(|error| match error.kind() {
+        // The kernel says the same when it has no port and when it has no address of that family.
+        ErrorKind::AddrNotAvailable if has_route(address) => {
+            Failure::Local("this server has no local port free; widen net.ipv4.ip_local_port_range".into())
+        }
+        ErrorKind::AddrNotAvailable | ErrorKind::NetworkUnreachable | ErrorKind::HostUnreachable => Failure::NoRoute,
+        _ if error.raw_os_error() == Some(libc::EAFNOSUPPORT) => Failure::NoRoute,
+        _ => Phase::Connect.failure(&error),
+    })?;
+    socket.set_nodelay(true).map_err(|error| Phase::Connect.failure(&error))?;
+    Ok(socket)
 }
 
-/// Tries the addresses in turn. Each but the last gets a third of the time left, so that one
-/// that drops packets does not hide the others.
-pub async fn first_reachable<T, Opening: Future<Output = Result<T, Failure>>>(
+/// Connecting a datagram socket sends nothing.
+fn has_route(address: SocketAddr) -> bool {
+    let any: IpAddr = if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    UdpSocket::bind((any, 0)).and_then(|socket| socket.connect(address)).is_ok()
+}
+
+/// The families alternate, IPv6 first.
+pub async fn first_reachable<Opening: Future<Output = Result<TcpStream, Failure>>>(
     addresses: &[IpAddr],
     port: u16,
-    deadline: Instant,
-    open: impl Fn(SocketAddr, Instant) -> Opening,
-) -> Result<T, Failure> {
-    let mut failure = None;
-    for (index, &address) in addresses.iter().enumerate() {
-        let now = Instant::now();
-        let is_last = index + 1 == addresses.len();
-        let own_deadline = if is_last { deadline } else { now + deadline.saturating_duration_since(now) / 3 };
-        match open((address, port).into(), own_deadline).await {
-            result @ (Ok(_) | Err(Failure::OutOfResources)) => return result,
-            // The resolver puts last the addresses that we have no route to, and their errors say least.
-            Err(timeout @ Failure::TimedOut(_)) => failure = Some(timeout),
-            Err(other) => failure = failure.or(Some(other)),
-        }
-    }
-    Err(failure.unwrap_or_else(|| Failure::Unresolved("the name has no address".into())))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use futures_util::FutureExt;
-
-    #[test]
-    fn an_address_with_no_route_does_not_hide_why_the_others_failed() {
-        let broken = |why: &str| Failure::Broken(Phase::Connect, why.into());
-        let addresses = [[192, 0, 2, 0].into(), [192, 0, 2, 1].into()];
-        for telling in [broken("refused"), Failure::TimedOut(Phase::Connect)] {
-            let failures = [telling.clone(), broken("unreachable")];
-            let open = |address: SocketAddr, _| {
-                std::future::ready(Err::<(), _>(failures[usize::from(address.ip() == addresses[1])].clone()))
-            };
-            assert_eq!(first_reachable(&addresses, 443, Instant::now(), open).now_or_never(), Some(Err(telling)));
-        }
-    }
+    open: impl Fn(SocketAddr) -> Opening,
+) -> Result<TcpStream, Failure> {
+    let (v6, v4): (Vec<IpAddr>, Vec<IpAddr>) = addresses.iter().partition(|address| address.is_ipv6());
+    let in_turn = (0..MAX_ADDRESSES_OF_A_FAMILY).flat_map(|index| [v6.get(index), v4.get(index)]).flatten();
+    let tries = in_turn.map(|&address| open((address, port).into())).collect();
+    first_success(tries, HEAD_START).await
 }

@@ -1,77 +1,89 @@
-//! Name lookups with a deadline. The system's resolver has none, so each runs on its own thread.
+//! Name lookups: cached for as long as their records allow, shared while they run, and vetted.
 
-use super::failure::{Failure, is_shortage};
-use crate::delivery::address;
+mod system;
+
+use super::failure::Failure;
+use crate::delivery::address::{self, Nat64Prefixes};
 use crate::delivery::destination::Origin;
 use parking_lot::Mutex;
-use std::collections::BTreeMap;
-use std::net::{IpAddr, ToSocketAddrs};
+use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::sync::{Semaphore, SemaphorePermit, SetOnce};
+use system::System;
+use tokio::sync::OnceCell;
 use tokio::time::timeout_at;
 use url::Host;
 
-pub const PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_AGE: Duration = Duration::from_secs(5 * 60);
+const MAX_NAMES: usize = 32 * 1024;
 
-type Answer = Result<Vec<IpAddr>, Failure>;
+/// Never empty.
+type Addresses = Arc<[IpAddr]>;
 
-type Lookup = SetOnce<Answer>;
+/// Its result comes with the time until which later callers may use it.
+type Lookup = OnceCell<Result<(Addresses, Instant), Failure>>;
 
-/// Callers share a running lookup, so a stalled name holds one thread however often it is asked for.
-static RUNNING: Mutex<BTreeMap<String, Arc<Lookup>>> = Mutex::new(BTreeMap::new());
-
-/// A stalled lookup outlives its request, and the server needs processes more than we need threads.
-static THREADS: Semaphore = Semaphore::const_new(1024);
-
-/// The addresses that the origin may be reached at.
-pub async fn resolve_and_vet(origin: &Origin, deadline: Instant) -> Answer {
-    let addresses = resolve(&origin.host, deadline).await?;
-    if origin.exempt || address::all_public(&addresses) { Ok(addresses) } else { Err(Failure::PrivateAddress) }
+pub struct Resolver {
+    nat64: Nat64Prefixes,
+    system: Mutex<Option<Arc<System>>>,
+    lookups: Mutex<HashMap<String, Arc<Lookup>>>,
 }
 
-pub async fn resolve(host: &Host, deadline: Instant) -> Answer {
-    let name = match host {
-        Host::Domain(name) => name,
-        Host::Ipv4(address) => return Ok(vec![(*address).into()]),
-        Host::Ipv6(address) => return Ok(vec![(*address).into()]),
-    };
-    let answer = async {
-        match start(name, THREADS.acquire().await.expect("it is never closed")) {
-            Some(lookup) => lookup.wait().await.clone(),
-            // With no thread to be had, holding up the other requests is better than sending nothing.
-            None => ask_system(name),
-        }
-    };
-    let answer = timeout_at(deadline.min(Instant::now() + PATIENCE).into(), answer).await;
-    answer.unwrap_or_else(|_| Err(Failure::Unresolved(format!("the lookup of \"{name}\" timed out"))))
-}
-
-fn start(name: &str, permit: SemaphorePermit<'static>) -> Option<Arc<Lookup>> {
-    let mut running = RUNNING.lock();
-    if let Some(lookup) = running.get(name) {
-        return Some(lookup.clone());
+impl Resolver {
+    pub fn new(nat64: Nat64Prefixes) -> Self {
+        Self { nat64, system: Mutex::default(), lookups: Mutex::default() }
     }
-    let lookup = Arc::<Lookup>::default();
-    let (shared, owned_name) = (lookup.clone(), name.to_owned());
-    let thread = std::thread::Builder::new().name("webhooks dns".into()).spawn(move || {
-        let answer = ask_system(&owned_name);
-        RUNNING.lock().remove(&owned_name);
-        shared.set(answer).expect("only this thread answers");
-        drop(permit);
-    });
-    thread.ok()?;
-    running.insert(name.to_owned(), lookup.clone());
-    Some(lookup)
+
+    /// The addresses that the origin may be reached at.
+    pub async fn resolve_and_vet(&self, origin: &Origin, deadline: Instant) -> Result<Addresses, Failure> {
+        let addresses = self.resolve(&origin.host, deadline).await?;
+        let is_allowed = origin.exempt || address::all_public(&addresses, &self.nat64);
+        if is_allowed { Ok(addresses) } else { Err(Failure::PrivateAddress) }
+    }
+
+    pub async fn resolve(&self, host: &Host, deadline: Instant) -> Result<Addresses, Failure> {
+        let name = match host {
+            Host::Domain(name) => name,
+            Host::Ipv4(address) => return Ok([(*address).into()].into()),
+            Host::Ipv6(address) => return Ok([(*address).into()].into()),
+        };
+        let lookup = self.lookup(name);
+        let asking = lookup.get_or_init(|| Box::pin(self.ask(name)));
+        let answer = timeout_at(deadline.min(Instant::now() + PATIENCE).into(), asking).await;
+        answer.map_err(|_| timed_out(name))?.clone().map(|(addresses, _)| addresses)
+    }
+
+    pub fn forget_expired(&self) {
+        let (mut lookups, now) = (self.lookups.lock(), Instant::now());
+        let is_full = lookups.len() > MAX_NAMES;
+        lookups.retain(|_, lookup| Arc::strong_count(lookup) > 1 || (!is_full && is_fresh(lookup, now)));
+    }
+
+    fn lookup(&self, name: &str) -> Arc<Lookup> {
+        let mut lookups = self.lookups.lock();
+        match lookups.get(name) {
+            Some(lookup) if !lookup.initialized() || is_fresh(lookup, Instant::now()) => lookup.clone(),
+            _ => lookups.entry(name.to_owned()).insert_entry(Arc::default()).get().clone(),
+        }
+    }
+
+    async fn ask(&self, name: &str) -> Result<(Addresses, Instant), Failure> {
+        let known = self.system.lock().clone().filter(|system| system.is_current());
+        let system = match known {
+            Some(system) => system,
+            None => self.system.lock().insert(System::read()?.into()).clone(),
+        };
+        let (addresses, valid_until) = system.look_up(name).await?;
+        Ok((addresses, valid_until.min(Instant::now() + MAX_AGE)))
+    }
 }
 
-fn ask_system(name: &str) -> Answer {
-    match (name, 0).to_socket_addrs() {
-        Ok(addresses) => Ok(addresses.map(|address| address.ip()).collect()),
-        // With no descriptor for its files, the resolver reports an unknown name and leaves errno set.
-        Err(error) if is_shortage(&error) || is_shortage(&std::io::Error::last_os_error()) => {
-            Err(Failure::OutOfResources)
-        }
-        Err(error) => Err(Failure::Unresolved(format!("could not resolve \"{name}\": {error}"))),
-    }
+fn is_fresh(lookup: &Lookup, now: Instant) -> bool {
+    matches!(lookup.get(), Some(Ok((_, valid_until))) if now < *valid_until)
+}
+
+fn timed_out(name: &str) -> Failure {
+    Failure::Unresolved(format!("the lookup of \"{name}\" timed out"))
 }

@@ -1,6 +1,6 @@
 //! Why a request got no response, in words that the receiver's owner can act on.
 
-use rustls::CertificateError;
+use super::tls_errors;
 use std::fmt;
 use std::io::{self, ErrorKind};
 use std::time::Instant;
@@ -9,9 +9,17 @@ use tokio::time::timeout_at;
 #[derive(Debug, Clone, PartialEq)]
 pub enum Failure {
     PrivateAddress,
+    /// Of descriptors or memory, before anything was sent.
     OutOfResources,
+    /// The same during the exchange.
+    Interrupted,
+    /// This server's own way out is broken, and nothing was sent.
+    Local(String),
     Unresolved(String),
+    NoRoute,
     TimedOut(Phase),
+    /// A reused connection closed with no answer, perhaps before the request arrived.
+    StaleConnection,
     Broken(Phase, String),
 }
 
@@ -21,6 +29,21 @@ pub enum Phase {
     Proxy,
     Tls,
     Response,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::PrivateAddress => f.write_str("the host has a private or reserved address"),
+            Self::OutOfResources | Self::Interrupted => f.write_str("the sender ran out of file descriptors or memory"),
+            Self::Local(why) => f.write_str(why),
+            Self::Unresolved(why) => write!(f, "DNS: {why}"),
+            Self::NoRoute => f.write_str("connect: there is no route to the host's addresses"),
+            Self::TimedOut(phase) => write!(f, "{phase}: timed out"),
+            Self::StaleConnection => f.write_str("response: a reused connection was closed before an answer came"),
+            Self::Broken(phase, why) => write!(f, "{phase}: {why}"),
+        }
+    }
 }
 
 impl fmt::Display for Phase {
@@ -41,12 +64,12 @@ impl Phase {
         result.map_err(|error| self.failure(&error))
     }
 
-    fn failure(self, error: &io::Error) -> Failure {
+    pub fn failure(self, error: &io::Error) -> Failure {
         if is_shortage(error) {
             return Failure::OutOfResources;
         }
-        if let Some(tls) = error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            return Failure::Broken(Self::Tls, describe_tls(tls));
+        if let Some(failure) = tls_errors::explain(error, self) {
+            return failure;
         }
         let why = match error.kind() {
             ErrorKind::TimedOut => return Failure::TimedOut(self),
@@ -62,19 +85,4 @@ impl Phase {
 
 pub fn is_shortage(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOBUFS | libc::ENOMEM))
-}
-
-fn describe_tls(error: &rustls::Error) -> String {
-    match error {
-        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
-            "the certificate's issuer is unknown; it is self-signed, its CA is private, or an intermediate certificate is missing"
-        }
-        rustls::Error::InvalidCertificate(CertificateError::Expired | CertificateError::ExpiredContext { .. }) => {
-            "the certificate has expired"
-        }
-        rustls::Error::InvalidMessage(_) => "the receiver does not speak TLS on this port",
-        // The rest name their cause well, such as the names that a certificate is valid for.
-        _ => return error.to_string(),
-    }
-    .to_owned()
 }

@@ -10,12 +10,16 @@ use std::time::{Duration, Instant};
 /// Firewalls forget quiet connections without a word, and a request on one would only time out.
 const MAX_IDLE: Duration = Duration::from_secs(30);
 
+/// How long no connection is kept for a receiver that closes each without saying so.
+const BYPASS: Duration = Duration::from_secs(10);
+
 /// The most recently used connection is at the back.
 type Idle = VecDeque<(Connection, Instant)>;
 
 #[derive(Default)]
 pub struct Pool {
     idle: FxHashMap<ThreadId, FxHashMap<Origin, Idle>>,
+    bypassed_until: FxHashMap<Origin, Instant>,
     count: usize,
     limit: usize,
 }
@@ -32,7 +36,7 @@ impl Pool {
     }
 
     pub fn put(&mut self, origin: &Origin, connection: Connection, now: Instant) -> Option<Connection> {
-        if self.count >= self.limit {
+        if self.count >= self.limit || self.bypassed_until.contains_key(origin) {
             return Some(connection);
         }
         let idle = self.idle.entry(connection.home).or_default();
@@ -44,13 +48,19 @@ impl Pool {
         None
     }
 
+    pub fn bypass(&mut self, origin: &Origin, now: Instant) {
+        self.bypassed_until.insert(origin.clone(), now + BYPASS);
+    }
+
     /// Leaves an eighth of `limit` free, so that old connections cannot keep busy origins out.
     pub fn trim(&mut self, limit: usize, now: Instant) -> Vec<Connection> {
         self.limit = limit;
+        self.bypassed_until.retain(|_, until| now < *until);
         let mut last_uses: Vec<_> =
             self.idle.values().flat_map(FxHashMap::values).flatten().map(|(_, last_use)| *last_use).collect();
-        last_uses.sort_unstable_by(|a, b| b.cmp(a));
-        let newest_surplus = last_uses.get(limit - limit / 8).copied();
+        let kept = limit - limit / 8;
+        let newest_surplus =
+            (kept < last_uses.len()).then(|| *last_uses.select_nth_unstable_by(kept, |a, b| b.cmp(a)).1);
         let is_stale = |(_, last_use): &mut (Connection, Instant)| {
             Some(*last_use) <= newest_surplus || now.duration_since(*last_use) > MAX_IDLE
         };

@@ -1,12 +1,12 @@
-//! An HTTP CONNECT proxy. It is given the vetted address, never the name, so it cannot resolve
-//! the name to something else.
+//! An HTTP CONNECT proxy. It is given the vetted address, so that it cannot resolve the name to
+//! something else, unless it is said to vet names itself.
 
 use super::dial::{connect, first_reachable};
-use super::dns;
+use super::dns::Resolver;
 use super::failure::{Failure, Phase};
+use crate::delivery::destination::Origin;
 use base64::Engine;
 use std::io;
-use std::net::SocketAddr;
 use std::time::Instant;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -20,6 +20,7 @@ pub struct Proxy {
     port: u16,
     /// A whole header line, or nothing.
     authorization: String,
+    pub resolves_names: bool,
 }
 
 impl Proxy {
@@ -35,6 +36,7 @@ impl Proxy {
                 host: url.host()?.to_owned(),
                 port: url.port_or_known_default()?,
                 authorization: authorization(&url),
+                resolves_names: false,
             })
         });
         proxy
@@ -42,14 +44,42 @@ impl Proxy {
             .ok_or_else(|| "A proxy is written as \"http://host:port\" or \"http://user:password@host:port\".".into())
     }
 
-    pub(super) async fn tunnel(&self, target: SocketAddr, deadline: Instant) -> Result<TcpStream, Failure> {
-        let addresses = dns::resolve(&self.host, deadline).await?;
-        let open = |address, deadline| connect(Phase::Proxy, address, deadline);
-        let mut socket = first_reachable(&addresses, self.port, deadline, open).await?;
+    pub(super) async fn tunnel(
+        &self,
+        origin: &Origin,
+        resolver: &Resolver,
+        deadline: Instant,
+    ) -> Result<TcpStream, Failure> {
+        if self.resolves_names {
+            return self.tunnel_to(format!("{}:{}", origin.host, origin.port), resolver, deadline).await;
+        }
+        let addresses = resolver.resolve_and_vet(origin, deadline).await?;
+        first_reachable(&addresses, origin.port, |address| self.tunnel_to(address.to_string(), resolver, deadline))
+            .await
+    }
+
+    /// Only what the proxy says or fails to say about the target is the receiver's fault.
+    async fn tunnel_to(&self, target: String, resolver: &Resolver, deadline: Instant) -> Result<TcpStream, Failure> {
+        let ours = |failure| match failure {
+            Failure::OutOfResources | Failure::Local(_) => failure,
+            // Monitors and tenants read this, and the proxy's name is for superusers.
+            Failure::Unresolved(_) => Failure::Local("the proxy's name does not resolve".into()),
+            _ => Failure::Local(format!("the proxy cannot be used ({failure})")),
+        };
+        let addresses = resolver.resolve(&self.host, deadline).await.map_err(ours)?;
+        let mut socket =
+            first_reachable(&addresses, self.port, |address| connect(address, deadline)).await.map_err(ours)?;
         let request = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}\r\n", self.authorization);
-        match Phase::Proxy.within(deadline, ask(&mut socket, &request)).await? {
-            200..300 => Ok(socket),
-            status => Err(Failure::Broken(Phase::Proxy, format!("it answered CONNECT with HTTP {status}"))),
+        let refused = |why| Err(Failure::Broken(Phase::Proxy, why));
+        match Phase::Proxy.within(deadline, ask(&mut socket, &request)).await {
+            Ok(200..300) => Ok(socket),
+            Ok(status @ (401 | 407)) => Err(Failure::Local(format!("the proxy refuses our user name or password (HTTP {status})"))),
+            Ok(403) if !self.resolves_names => refused(
+                "it answered CONNECT with HTTP 403; if its rules go by host name, turn on \"webhooks.proxy_resolves_names\"".into(),
+            ),
+            Ok(status) => refused(format!("it answered CONNECT with HTTP {status}")),
+            Err(timeout @ Failure::TimedOut(_)) => Err(timeout),
+            Err(failure) => Err(ours(failure)),
         }
     }
 }
@@ -68,7 +98,9 @@ async fn ask(socket: &mut TcpStream, request: &str) -> io::Result<u16> {
     socket.write_all(request.as_bytes()).await?;
     let (mut head, mut input) = (Vec::new(), socket.take(MAX_HEAD));
     while input.read_buf(&mut head).await? > 0 {
-        if let Some((_, response)) = try_parse_response::<64>(&head).map_err(io::Error::other)? {
+        if let Some((_, response)) =
+            try_parse_response::<64>(&head).map_err(|_| io::Error::other("it does not speak HTTP"))?
+        {
             return Ok(response.status().as_u16());
         }
     }
