@@ -1,4 +1,4 @@
-import { createHmac, timingSafeEqual } from "node:crypto";
+import { createHmac, createPublicKey, timingSafeEqual, verify } from "node:crypto";
 
 const TOLERANCE_SECONDS = 300;
 
@@ -37,4 +37,14 @@ export function verifyStandard(headers, body, secret, prefix = "webhook-") {
   const key = Buffer.from(secret.replace(/^whsec_/, ""), "base64");
   const digest = sign(key, `${id}.${time}.`, body).toString("base64");
   return isRecent(time) && (given ?? "").split(" ").some((one) => isEqual(one, `v1,${digest}`));
+}
+
+/** @type {Verify} */
+export function verifyEd25519(headers, body, publicKey, prefix = "webhook-") {
+  const [id, time, given] = ["id", "timestamp", "signature"].map((name) => headers.get(prefix + name));
+  const x = Buffer.from(publicKey.replace(/^whpk_/, ""), "base64").toString("base64url");
+  const key = createPublicKey({ format: "jwk", key: { kty: "OKP", crv: "Ed25519", x } });
+  const signed = Buffer.concat([Buffer.from(`${id}.${time}.`), body]);
+  const signatures = (given ?? "").split(" ").filter((one) => one.startsWith("v1a,"));
+  return isRecent(time) && signatures.some((one) => verify(null, signed, key, Buffer.from(one.slice(4), "base64")));
 }

@@ -3,6 +3,7 @@ import hmac
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
 TOLERANCE_SECONDS = 300
 
@@ -49,3 +50,23 @@ def verify_standard(
     key = base64.b64decode(secret.removeprefix("whsec_") + "==")
     digest = base64.b64encode(sign(key, f"{event_id}.{timestamp}.", body)).decode()
     return is_recent(timestamp) and any(is_equal(one, f"v1,{digest}") for one in given)
+
+
+def verify_ed25519(
+    headers: Headers, body: bytes, public_key: str, prefix: str = "webhook-"
+) -> bool:
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+    event_id = headers.get(prefix + "id", "")
+    timestamp = headers.get(prefix + "timestamp", "")
+    given = headers.get(prefix + "signature", "")
+    key_bytes = base64.b64decode(public_key.removeprefix("whpk_"))
+    key = Ed25519PublicKey.from_public_bytes(key_bytes)
+    for one in re.findall("v1a,([A-Za-z0-9+/]{86}==)", given):
+        with suppress(InvalidSignature):
+            key.verify(
+                base64.b64decode(one), f"{event_id}.{timestamp}.".encode() + body
+            )
+            return is_recent(timestamp)
+    return False

@@ -1,6 +1,9 @@
 //! A private certificate authority, and the good and bad certificates that it issues.
 
+pub mod openssl;
+
 use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd};
 
@@ -8,7 +11,7 @@ use crate::sandbox;
 
 type Authority = CertifiedIssuer<'static, KeyPair>;
 
-static TRUSTED: LazyLock<Authority> = LazyLock::new(|| authority("Test root", None));
+static TRUSTED: LazyLock<Authority> = LazyLock::new(|| authority("Test root", new_key(), None));
 
 #[derive(Clone, Copy, Debug, Default)]
 pub enum Certificate {
@@ -18,6 +21,9 @@ pub enum Certificate {
     Chained,
     MissingIntermediate,
     Expired,
+    ExpiringIn(Duration),
+    /// Like `Chained`, with the 2048-bit RSA keys that most of the web has.
+    Rsa,
     WrongName,
     Untrusted,
 }
@@ -26,6 +32,12 @@ pub enum Certificate {
 pub struct Identity {
     pub chain_pem: String,
     pub key_pem: String,
+}
+
+impl Identity {
+    pub fn in_one_file(&self) -> String {
+        [&*self.chain_pem, &self.key_pem].concat()
+    }
 }
 
 /// The root to name in `webhooks.ca_file`. It is the same throughout a process.
@@ -52,18 +64,26 @@ impl Certificate {
         };
         let names: Vec<_> = names.iter().map(|&name| name.to_owned()).collect();
         let mut params = CertificateParams::new(names).expect("valid names");
-        if let Self::Expired = self {
-            params.not_after = date_time_ymd(2020, 1, 1);
+        match self {
+            Self::Expired => params.not_after = date_time_ymd(2020, 1, 1),
+            Self::ExpiringIn(time) => {
+                params.not_after =
+                    date_time_ymd(1970, 1, 1) + SystemTime::UNIX_EPOCH.elapsed().expect("a clock") + time;
+            }
+            _ => {}
         }
+        let new_key = if let Self::Rsa = self { new_rsa_key } else { new_key };
         let other_issuer = match self {
-            Self::Chained | Self::MissingIntermediate => Some(authority("Test intermediate", Some(&TRUSTED))),
-            Self::Untrusted => Some(authority("Unknown root", None)),
+            Self::Chained | Self::MissingIntermediate | Self::Rsa => {
+                Some(authority("Test intermediate", new_key(), Some(&TRUSTED)))
+            }
+            Self::Untrusted => Some(authority("Unknown root", new_key(), None)),
             _ => None,
         };
         let issuer = other_issuer.as_ref().unwrap_or(&TRUSTED);
         let key = new_key();
         let mut chain_pem = params.signed_by(&key, issuer).expect("a leaf").pem();
-        if let Self::Chained = self {
+        if let Self::Chained | Self::Rsa = self {
             chain_pem += &issuer.pem();
         }
         let key_pem = key.serialize_pem();
@@ -71,17 +91,21 @@ impl Certificate {
     }
 }
 
-fn authority(name: &str, parent: Option<&Authority>) -> Authority {
+fn authority(name: &str, key: KeyPair, parent: Option<&Authority>) -> Authority {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, name);
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = match parent {
-        Some(parent) => Authority::signed_by(params, new_key(), parent),
-        None => Authority::self_signed(params, new_key()),
+        Some(parent) => Authority::signed_by(params, key, parent),
+        None => Authority::self_signed(params, key),
     };
     authority.expect("an authority")
 }
 
 fn new_key() -> KeyPair {
     KeyPair::generate().expect("a key")
+}
+
+fn new_rsa_key() -> KeyPair {
+    KeyPair::from_pem(&openssl::filter("genpkey -algorithm RSA", "")).expect("a key")
 }

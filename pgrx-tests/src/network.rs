@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{env, thread};
@@ -11,13 +12,16 @@ use parking_lot::Mutex;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, RCODE, ResourceRecord};
 
-use crate::sandbox;
+use crate::{Run, sandbox};
 
 const PUBLIC_NETWORK: &str = "WEBHOOKS_PUBLIC_NETWORK";
+const SETUP: &str = "WEBHOOKS_NETWORK_SETUP";
 
 #[derive(Default)]
 struct Entry {
     addresses: Vec<IpAddr>,
+    lifetime_seconds: u32,
+    queries: usize,
     /// While the name stalls, the queries that wait for an answer.
     stalled: Option<Vec<(Vec<u8>, SocketAddr)>>,
 }
@@ -39,6 +43,17 @@ pub(crate) fn start_nameserver_if_isolated() {
     if env::var_os(PUBLIC_NETWORK).is_some() {
         LazyLock::force(&NAMESERVER);
     }
+}
+
+/// Runs the calling test again, in a namespace of its own. `setup` is a script for `scripts/isolate`.
+pub fn alone(setup: &str, test: impl FnOnce()) {
+    if env::var_os(SETUP).is_some() {
+        return test();
+    }
+    let mut command = Command::new(sandbox::project_file("scripts/isolate"));
+    command.env(SETUP, setup).arg(env::current_exe().expect("our own path"));
+    let output = command.args(["--exact", thread::current().name().expect("a test's thread")]).run();
+    assert!(output.contains(" 1 passed"), "{output}");
 }
 
 /// An unused address that passes for public and is on the namespace's `lo`.
@@ -94,9 +109,18 @@ impl Host {
         }
     }
 
-    /// Leaves lookups unanswered until the next `point_at`. The resolver gives up after 30 s.
+    /// Leaves lookups unanswered until the next `point_at`.
     pub fn stall(&self) {
         self.with_entry(|entry| entry.stalled = Some(Vec::new()));
+    }
+
+    /// For how long answers may be cached. At first, not at all.
+    pub fn set_lifetime(&self, seconds: u32) {
+        self.with_entry(|entry| entry.lifetime_seconds = seconds);
+    }
+
+    pub fn query_count(&self) -> usize {
+        self.with_entry(|entry| entry.queries)
     }
 
     fn with_entry<T>(&self, action: impl FnOnce(&mut Entry) -> T) -> T {
@@ -107,8 +131,9 @@ impl Host {
 fn answer(query: &[u8], client: SocketAddr) -> Option<()> {
     let packet = Packet::parse(query).ok()?;
     let question = packet.questions.first()?.clone();
-    let mut addresses = Vec::new();
+    let (mut addresses, mut lifetime) = (Vec::new(), 0);
     if let Some(entry) = ZONE.lock().get_mut(&question.qname.to_string()) {
+        (entry.queries, lifetime) = (entry.queries + 1, entry.lifetime_seconds);
         if let Some(waiting) = &mut entry.stalled {
             waiting.push((query.to_vec(), client));
             return None;
@@ -126,7 +151,7 @@ fn answer(query: &[u8], client: SocketAddr) -> Option<()> {
             IpAddr::V4(address) => RData::A(address.into()),
             IpAddr::V6(address) => RData::AAAA(address.into()),
         })
-        .map(|data| ResourceRecord::new(question.qname.clone(), CLASS::IN, 0, data))
+        .map(|data| ResourceRecord::new(question.qname.clone(), CLASS::IN, lifetime, data))
         .filter(|record| record.match_qtype(question.qtype))
         .collect();
     let sent = NAMESERVER.send_to(&reply.build_bytes_vec().ok()?, client);

@@ -1,10 +1,11 @@
 //! Running other programs. `node`, `python3` and the tools in `scripts/packages` are on `PATH`.
 
 use std::io::{Seek, Write};
-use std::iter;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
+use std::{fs, iter};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -58,11 +59,17 @@ impl Daemon {
     /// Starts the command and waits until it listens on a loopback port.
     #[track_caller]
     pub fn start(command: &mut Command, port: u16) -> Self {
+        Self::start_logging_to(command, port, Path::new("/dev/null"))
+    }
+
+    /// The same for a command with a log, which is shown if it ends early.
+    #[track_caller]
+    pub fn start_logging_to(command: &mut Command, port: u16, log: &Path) -> Self {
         let child = command.stdin(Stdio::null()).spawn();
         let mut daemon = Self(child.unwrap_or_else(|error| panic!("{command:?}: {error}")));
         wait_until(&format!("{command:?} listens on {port}"), || {
             let exit = daemon.0.try_wait().expect("our own child");
-            assert!(exit.is_none(), "{command:?} ended with {exit:?}");
+            assert!(exit.is_none(), "{command:?} ended with {exit:?}\n{}", fs::read_to_string(log).unwrap_or_default());
             TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok()
         });
         daemon

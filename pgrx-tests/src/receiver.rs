@@ -1,5 +1,6 @@
 //! A keep-alive HTTPS server that records what it gets and answers as told: 200 unless told.
 
+pub mod debian;
 mod reply;
 mod request;
 mod server;
@@ -14,6 +15,7 @@ pub use reply::{Gate, Reply};
 pub use request::Request;
 use server::{Server, tls_config};
 
+use crate::certificates::Identity;
 use crate::wait::{PATIENCE, poll};
 use crate::{Certificate, Host, network};
 
@@ -55,14 +57,20 @@ impl Receiver {
 
     /// Anywhere, under any name. Without a certificate it speaks plain HTTP.
     pub fn listen(address: SocketAddr, name: &str, certificate: Option<Certificate>) -> Self {
+        let identity = certificate.map(|certificate| certificate.issue(&[name, &address.ip().to_string()]));
+        Self::serve(address, name, identity.as_ref())
+    }
+
+    /// At `https://localhost:<port>`, with a certificate from elsewhere.
+    pub fn with_identity(identity: &Identity) -> Self {
+        Self::serve(ANY_LOOPBACK_PORT.into(), "localhost", Some(identity))
+    }
+
+    fn serve(address: SocketAddr, name: &str, identity: Option<&Identity>) -> Self {
         let listener = TcpListener::bind(address).expect("a free address");
         let address = listener.local_addr().expect("a bound socket");
-        let names = [name, &address.ip().to_string()];
-        let server = Arc::new(Server {
-            tls: certificate.map(|certificate| tls_config(&certificate.issue(&names))),
-            ..Server::default()
-        });
-        let origin = match (certificate, address.port()) {
+        let server = Arc::new(Server { tls: identity.map(tls_config), ..Server::default() });
+        let origin = match (identity, address.port()) {
             (Some(_), 443) => format!("https://{name}"),
             (Some(_), port) => format!("https://{name}:{port}"),
             (None, port) => format!("http://{name}:{port}"),
@@ -105,9 +113,9 @@ impl Receiver {
         gate
     }
 
-    /// Answers 413 to a larger body without reading it, and hangs up.
-    pub fn limit_bodies(&self, bytes: u64) {
-        *self.server.body_limit.lock() = Some(bytes);
+    /// Answers 413 to a larger body without reading it. Then it does as `next` says, such as close or hang.
+    pub fn limit_bodies(&self, bytes: u64, next: Reply) {
+        *self.server.body_limit.lock() = Some((bytes, next));
     }
 
     /// Writes to every open socket, unasked and outside TLS.
@@ -139,7 +147,7 @@ impl Receiver {
     #[track_caller]
     pub fn request_for(&self, event: &str) -> Request {
         let mut requests = self.requests();
-        requests.retain(|request| request.event_id() == event);
+        requests.retain(|request| request.body.starts_with(b"{") && request.event_id() == event);
         assert_eq!(requests.len(), 1, "requests for {event}");
         requests.remove(0)
     }
@@ -172,6 +180,16 @@ impl Receiver {
     /// TCP connections accepted so far, with or without a handshake.
     pub fn connection_count(&self) -> usize {
         self.server.accepted.load(SeqCst)
+    }
+
+    /// TLS connections that the sender ended with a `close_notify`.
+    pub fn clean_close_count(&self) -> usize {
+        self.server.closed_cleanly.load(SeqCst)
+    }
+
+    /// Ended TLS connections whose handshake had resumed a session.
+    pub fn resumption_count(&self) -> usize {
+        self.server.resumed.load(SeqCst)
     }
 
     /// Requests that wait for their reply.

@@ -5,12 +5,19 @@ import sys
 
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 from stripe import SignatureVerificationError, WebhookSignature
-from verify import TOLERANCE_SECONDS, verify_combined, verify_split, verify_standard
+from verify import (
+    TOLERANCE_SECONDS,
+    verify_combined,
+    verify_ed25519,
+    verify_split,
+    verify_standard,
+)
 
 EXAMPLES = {
     "split": verify_split,
     "combined": verify_combined,
     "standard": verify_standard,
+    "ed25519": verify_ed25519,
 }
 
 
@@ -25,7 +32,7 @@ def library_accepts(
             WebhookSignature.verify_header(body, signature, secret, TOLERANCE_SECONDS)
     except (WebhookVerificationError, SignatureVerificationError):
         return False
-    return scheme != "split"
+    return scheme in ("standard", "combined")
 
 
 for request in json.load(sys.stdin):

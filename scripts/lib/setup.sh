@@ -56,21 +56,62 @@ need_apt() {
 # Usage: need_daemon PROGRAM PACKAGE... (the first package that this Debian release has is used).
 # Installing the package would enable a service, so only the program is unpacked.
 need_daemon() {
-    local program=$1 package unpacked=$tools/unpacked libraries
+    local program=$1 unpacked=$tools/unpacked
     have "$program" && return
-    say "Unpacking $program into target/tools, and installing its libraries with apt"
-    refresh_apt
     rm -rf "$unpacked"
-    mkdir -p "$unpacked" "$tools/bin"
-    for package in "${@:2}"; do
-        (cd "$unpacked" && apt-get -qq download "$package" 2>/dev/null) && break
+    unpack_package "$unpacked" "${@:2}"
+    install -D -t "$tools/bin" "$unpacked"/usr/*bin/"$program"
+    rm -rf "$unpacked"
+}
+
+# Usage: need_files PACKAGE..., for servers that load modules or templates. They are unpacked under
+# target/tools/bin/files, which the sandbox copies.
+need_files() {
+    local package files=$tools/bin/files
+    have dpkg-query || return 0
+    for package; do
+        [[ ! -e $files/.$package ]] || continue
+        unpack_package "$files" "$package"
+        rm -rf "$files"/usr/share/{doc,man} "${files:?}"/{etc,var}
+        touch "$files/.$package"
     done
-    libraries=$(dpkg-deb --field "$unpacked"/*.deb Depends | tr , '\n' |
-        sed -n '/libjs-/d; /^ *lib/p' | paste -sd,)
+}
+
+# Usage: unpack_package DIRECTORY PACKAGE... (the first that exists)
+unpack_package() {
+    local package download=$tools/download libraries
+    say "Unpacking $2 into target/tools, and installing its libraries with apt"
+    refresh_apt
+    rm -rf "$download"
+    mkdir -p "$1" "$download"
+    for package in "${@:2}"; do
+        (cd "$download" && apt-get -qq download "$package" 2>/dev/null) && break
+    done
+    libraries=$(dpkg-deb --field "$download"/*.deb Depends | tr , '\n' |
+        sed -n '/libjs-/d; /-perl/d; /^ *lib/p' | paste -sd,)
     [[ -z $libraries ]] || apt_get satisfy "$libraries"
-    dpkg-deb --extract "$unpacked"/*.deb "$unpacked"
-    install "$unpacked"/usr/*bin/"$program" "$tools/bin"
-    rm -rf "$unpacked"
+    dpkg-deb --extract "$download"/*.deb "$1"
+    rm -rf "$download"
+}
+
+# The package of Apache's module has PHP's version in its name.
+need_apache_with_php() {
+    have dpkg-query || return 0
+    need_files apache2-bin
+    ! compgen -G "$tools/bin/files/.libapache2-mod-php*" >/dev/null || return 0
+    refresh_apt
+    need_files "$(apt-cache depends libapache2-mod-php | sed -n 's/^ *Depends: //p')"
+}
+
+# Usage: need_pg_repack PG_CONFIG. Only Debian's own servers have a package.
+need_pg_repack() {
+    local package
+    [[ $1 == /usr/lib/postgresql/* && ! -e $("$1" --sharedir)/extension/pg_repack.control ]] || return 0
+    package=postgresql-$(postgres_major "$1")-repack
+    refresh_apt
+    if apt-cache show "$package" >/dev/null 2>&1; then
+        need_apt "$package"
+    fi
 }
 
 need_rust_component() {

@@ -6,7 +6,13 @@ install_packages_for() {
     need_rust_component rustfmt
     case $1 in
     test | soak)
-        need_apt iproute2 mount util-linux
+        need_apt iproute2 mount openssl util-linux
+        # shellcheck disable=SC2154 # scripts/run sets it.
+        need_pg_repack "$pg_config"
+        need_apache_with_php
+        need_files squid varnish
+        need_daemon haproxy haproxy
+        need_daemon nginx nginx
         need_daemon tinyproxy tinyproxy-bin
         need_daemon pgbouncer pgbouncer
         need_daemon prometheus-postgres-exporter prometheus-postgres-exporter
@@ -21,7 +27,8 @@ install_packages_for() {
         need_python_packages
         ;;
     bench)
-        need_apt wrk
+        need_apt iproute2 mount openssl util-linux wrk
+        need_files libnginx-mod-http-echo
         need_daemon nginx nginx
         need_node_packages
         ;;

@@ -10,7 +10,7 @@ use std::thread;
 use parking_lot::Mutex;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use rustls::{HandshakeKind, ServerConfig, ServerConnection, StreamOwned};
 
 use super::{Reply, Request};
 use crate::certificates::Identity;
@@ -23,10 +23,12 @@ pub struct Server {
     /// By path; the empty path stands for all others.
     pub handlers: Mutex<HashMap<String, Handler>>,
     pub requests: Mutex<Vec<Request>>,
-    pub body_limit: Mutex<Option<u64>>,
+    pub body_limit: Mutex<Option<(u64, Reply)>>,
     pub forgetful: AtomicBool,
     pub received: AtomicUsize,
     pub accepted: AtomicUsize,
+    pub closed_cleanly: AtomicUsize,
+    pub resumed: AtomicUsize,
     pub open: Mutex<HashMap<usize, Arc<TcpStream>>>,
     pub in_flight: AtomicUsize,
     pub peak_in_flight: AtomicUsize,
@@ -60,7 +62,11 @@ impl Server {
         match &self.tls {
             Some(config) => {
                 let tls = ServerConnection::new(config.clone()).expect("a TLS session");
-                self.converse(StreamOwned::new(tls, socket));
+                let mut stream = StreamOwned::new(tls, socket);
+                self.converse(&mut stream);
+                let is_clean = stream.conn.process_new_packets().is_ok_and(|state| state.peer_has_closed());
+                self.closed_cleanly.fetch_add(is_clean.into(), SeqCst);
+                self.resumed.fetch_add((stream.conn.handshake_kind() == Some(HandshakeKind::Resumed)).into(), SeqCst);
             }
             None => self.converse(socket),
         }
@@ -69,8 +75,10 @@ impl Server {
     fn converse(&self, stream: impl Read + Write) {
         let mut stream = BufReader::new(stream);
         while let Some(head) = Request::read_head(&mut stream) {
-            if self.body_limit.lock().is_some_and(|limit| head.content_length() > limit) {
-                return drop(Reply::status(413).write(stream.get_mut()));
+            let limit = self.body_limit.lock().clone();
+            if let Some((_, next)) = limit.filter(|(bytes, _)| head.content_length() > *bytes) {
+                let _ = Reply::status(413).write(stream.get_mut());
+                return next.wait(&self.gone);
             }
             let Some(request) = head.read_body(&mut stream) else { return };
             let in_flight = self.in_flight.fetch_add(1, SeqCst) + 1;

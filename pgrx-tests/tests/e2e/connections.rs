@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use webhooks_e2e::wait::PATIENCE;
-use webhooks_e2e::{Fixture, Receiver, Reply};
+use webhooks_e2e::{Fixture, Gate, Receiver, Reply, Scheme, wait_until};
 
 #[test]
 fn a_receiver_that_closes_idle_connections_costs_no_attempt() {
@@ -16,12 +16,88 @@ fn a_receiver_that_closes_idle_connections_costs_no_attempt() {
 }
 
 #[test]
-fn a_receiver_that_closes_after_every_answer_costs_no_attempt() {
+fn a_receiver_that_closes_after_every_answer_unannounced_gets_everything_once_and_at_once() {
     let fx = Fixture::with_endpoint("crm");
     fx.receiver.reply("/crm", Reply::ok().then_close());
     fx.db.emit_many("order.paid", 200);
-    fx.db.wait_for("SELECT success, count(*) FROM webhooks.attempts GROUP BY 1", "t|200");
+    fx.db.wait_for("SELECT state, count(*) FROM webhooks.deliveries GROUP BY 1", "success|200");
     assert_eq!(fx.receiver.request_count(), 200);
+    assert_eq!(fx.db.count("webhooks.attempts WHERE NOT success AND error !~ 'reused connection'"), 0);
+}
+
+#[test]
+fn a_request_that_a_reused_connection_swallows_is_recorded_and_uses_no_retry_delay() {
+    let fx = Fixture::new();
+    fx.endpoint_with_profile("crm", "retry_delays => '{1 h, 2 h}', pause_after => 2");
+    fx.receiver.reply_in_turn("/crm", [Reply::ok(), Reply::close()]);
+    fx.next_request("crm");
+    let (_, delivery) = fx.emit_and_wait("attempts = 2");
+    assert_eq!((fx.receiver.request_count(), fx.db.retry_wait(&delivery)), (3, 3600.0));
+    fx.db.wait_for("SELECT state, consecutive_failures FROM webhooks.endpoints", "active|1");
+}
+
+#[test]
+fn a_resend_is_checked_and_signed_afresh() {
+    let fx = Fixture::with_endpoint("crm");
+    let swallow_one_during = |change: &str| {
+        let gate = Gate::default();
+        // A second answer, so that the receiver is not taken for one that keeps no connection.
+        fx.receiver.reply_in_turn("/crm", [Reply::ok(), Reply::ok(), Reply::close().after(&gate), Reply::ok()]);
+        (0..2).for_each(|_| drop(fx.next_request("crm")));
+        let (count, event) = (fx.receiver.request_count(), fx.db.emit("order.paid", "{}"));
+        fx.receiver.wait_for(count + 1);
+        let result = fx.db.call(change);
+        gate.open();
+        (event, result)
+    };
+    let (event, rotated) = swallow_one_during("rotate_secret()");
+    fx.db.wait_for_delivery(&event, "state = 'success' AND attempts = 2");
+    assert!(Scheme::DEFAULT.verifies(&fx.last_request("crm"), &rotated));
+
+    let (event, _) = swallow_one_during("delete_endpoint('crm')");
+    fx.db.wait_for_delivery(&event, "state = 'failed' AND attempts = 1");
+    fx.receiver.request_for(&event);
+}
+
+#[test]
+fn a_408_that_crosses_a_request_is_not_waited_out() {
+    let fx = Fixture::with_endpoint("crm");
+    let farewell = Reply::status(408).header("Connection", "close").then_close();
+    fx.receiver.reply_in_turn("/crm", [Reply::ok(), farewell, Reply::ok()]);
+    fx.next_request("crm");
+    fx.emit_and_wait("state = 'success' AND attempts = 2");
+}
+
+#[test]
+fn hundreds_of_idle_connections_that_got_a_408_are_all_dropped() {
+    let (fx, receiver) = (Fixture::new(), Receiver::plain_http());
+    fx.db.execute(&format!(
+        "SELECT webhooks.create_endpoint('{}', '{{order.*}}', internal => true) FROM generate_series(1, 400)",
+        receiver.url("/many")
+    ));
+    fx.db.create_endpoint("crm", &receiver.url("/crm"), "events => '{user.*}'");
+    let gate = receiver.hold_replies("/many", Reply::ok());
+    fx.db.emit("order.paid", "{}");
+    receiver.wait_for(400);
+    gate.open();
+    fx.db.wait_until_drained();
+
+    receiver.blurt("HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n");
+    let event = fx.db.emit("user.created", "{}");
+    fx.db.wait_for_delivery(&event, "attempts = 1 AND http_status = 200");
+}
+
+#[test]
+fn connections_end_with_a_close_notify() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.db.call("test_endpoint('crm')");
+    wait_until("a test's connection ends cleanly", || fx.receiver.clean_close_count() == 1);
+    fx.next_request("crm");
+    fx.cluster.set("webhooks.allowed_origins", "https://localhost:*");
+    wait_until("a retired connection ends cleanly", || fx.receiver.clean_close_count() == 2);
+    fx.next_request("crm");
+    fx.cluster.stop();
+    wait_until("a worker's last connection ends cleanly", || fx.receiver.clean_close_count() == 3);
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn an_unknown_name_is_a_warning_when_saved_and_is_retried_when_sending() {
 }
 
 #[test]
-fn a_lookup_that_stalls_is_given_two_seconds() {
+fn a_lookup_that_stalls_is_given_two_seconds_when_saving_and_four_when_sending() {
     let fx = Fixture::new();
     let host = Host::unique();
     host.stall();
@@ -92,7 +92,7 @@ fn a_lookup_that_stalls_is_given_two_seconds() {
 
     let sending = Instant::now();
     fx.emit_and_wait("state = 'pending' AND error ~* 'DNS|resolve'");
-    assert_took(sending.elapsed(), Duration::from_secs(2));
+    assert_took(sending.elapsed(), Duration::from_secs(4));
 }
 
 #[test]

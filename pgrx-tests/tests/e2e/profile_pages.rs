@@ -1,7 +1,7 @@
 //! The SQL on the manual's pages about delivery and the profiles runs, and does what the pages say.
 
 use webhooks_e2e::manual::{Page, Script};
-use webhooks_e2e::{Fixture, Host, Receiver, Scheme};
+use webhooks_e2e::{Fixture, Host, Receiver, Reply, Scheme};
 
 /// The page's SQL, aimed at a public receiver.
 fn open(path: &str) -> (Fixture, Receiver, Script) {
@@ -13,7 +13,7 @@ fn open(path: &str) -> (Fixture, Receiver, Script) {
 #[test]
 fn the_delivery_page_routes_a_labelled_event_and_keeps_a_header() {
     let (fx, receiver, mut sql) = open("docs/delivery.md");
-    let set_headers = sql.take_containing("$1");
+    let [set_headers, set_oauth2] = ["headers => $1", "oauth2 => $1"].map(|text| sql.take_containing(text));
     sql.run_rest(&fx.db);
     fx.db.wait_until_drained();
     assert_eq!(fx.db.count("webhooks.history('crm', state => 'success')"), 2);
@@ -24,6 +24,14 @@ fn the_delivery_page_routes_a_labelled_event_and_keeps_a_header() {
     fx.db.call("test_endpoint('crm')");
     let request = receiver.requests().pop().unwrap();
     assert_eq!(["Authorization", "X-Team"].map(|name| request.header(name)), [Some("Bearer abc123"), Some("blue")]);
+
+    receiver.reply("/token", Reply::ok().body(r#"{"access_token": "granted"}"#));
+    fx.db.call("update_endpoint('crm', headers => '{}')");
+    let oauth2 =
+        format!(r#"{{"token_url": "{}", "client_id": "shop", "client_secret": "abc123"}}"#, receiver.url("/token"));
+    fx.db.client().execute(&set_oauth2, &[&oauth2]).unwrap();
+    fx.db.call("test_endpoint('crm')");
+    assert_eq!(receiver.requests().pop().unwrap().header("Authorization"), Some("Bearer granted"));
 }
 
 #[test]
@@ -57,6 +65,7 @@ fn the_standard_webhooks_page_rotates_and_imports_a_secret() {
     let import = sql.take_containing("$1");
     let rows = sql.run_rest(&fx.db);
     let (first, second) = (rows[0].trim_start_matches("crm|"), rows[1].as_str());
+    assert!(rows.last().unwrap().starts_with("bank|whpk_"), "{rows:?}");
     fx.db.call("test_endpoint('crm')");
     fx.db.client().execute(&import, &[&fx.secret]).unwrap();
     fx.db.call("test_endpoint('crm')");

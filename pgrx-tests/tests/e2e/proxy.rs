@@ -1,11 +1,12 @@
-//! `webhooks.proxy`, against tinyproxy.
+//! `webhooks.proxy`, against tinyproxy and Squid.
 
 use std::fs::{self, File};
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use webhooks_e2e::process::free_port;
-use webhooks_e2e::{Certificate, Cluster, Daemon, Fixture, Host, Receiver, Scheme, sandbox};
+use webhooks_e2e::receiver::debian::Server;
+use webhooks_e2e::{Certificate, Cluster, Daemon, Fixture, Host, Receiver, Scheme, network, sandbox, wait_until};
 
 struct Tinyproxy {
     address: String,
@@ -52,29 +53,49 @@ fn the_proxy_is_given_only_vetted_addresses_and_tls_is_still_verified() {
     fx.emit_and_wait("state = 'failed' AND attempts = 0 AND error ~ 'private'");
     assert_eq!(proxy.tunnels().len(), 2);
 
-    let impostor = Receiver::with_certificate(Certificate::WrongName);
-    fx.db.create_endpoint("impostor", &impostor.url("/in"), "");
-    fx.emit_and_wait("endpoint = 'impostor' AND error LIKE 'TLS: %'");
+    let address = network::public_address();
+    host.point_at(&[address.into()]);
+    let impostor = Receiver::listen((address, 443).into(), &host.name, Some(Certificate::WrongName));
+    fx.emit_and_wait("error LIKE 'TLS: %'");
     assert_eq!(proxy.tunnels().pop(), Some(impostor.address().to_string()));
 }
 
 #[test]
-fn a_proxy_that_refuses_or_is_down_is_named_and_never_bypassed() {
-    let fx = Fixture::with_endpoint("crm");
-    let proxy = Tinyproxy::start(&fx, "BasicAuth sender pass-word");
+fn the_proxys_password_goes_to_it_alone_and_a_host_that_it_cannot_reach_uses_an_attempt() {
+    let (fx, host) = (Fixture::new(), Host::unique());
+    let (proxy, receiver) = (Tinyproxy::start(&fx, "BasicAuth sender pass-word"), Receiver::public(&host));
+    fx.db.create_public_endpoint("crm", &host.url("/in"));
     fx.db.error("ALTER SYSTEM SET webhooks.proxy = 'socks5://localhost:1080'").assert_mentions("http://host:port");
-    for (setting, error) in [(format!("127.0.0.1:{}", free_port()), "refused"), (proxy.address.clone(), "407")] {
-        fx.cluster.set("webhooks.proxy", &setting);
-        fx.emit_and_wait(&format!("state = 'pending' AND error LIKE 'proxy: %{error}%'"));
-    }
-    assert_eq!(fx.receiver.connection_count(), 0);
-
     fx.cluster.set("webhooks.proxy", &format!("http://sender:pass%2Dword@{}", proxy.address));
-    fx.db.call("retry_now(endpoint => 'crm')");
-    assert!(fx.receiver.wait_for(2).iter().all(|request| request.header("Proxy-Authorization").is_none()));
+    fx.emit_and_wait("state = 'success'");
+    assert_eq!((proxy.tunnels().len(), receiver.requests()[0].header("Proxy-Authorization")), (1, None));
+
+    host.point_at(&[network::public_address().into()]);
+    drop(receiver);
+    fx.emit_and_wait("state = 'pending' AND error ~ '^proxy: .*HTTP 5'");
 
     let monitor = fx.cluster.create_user("monitor", "IN ROLE webhooks_monitor");
     monitor.error("SHOW webhooks.proxy").assert_sqlstate("42501");
+}
+
+#[test]
+fn squid_with_rules_for_names_is_given_names_and_internal_endpoints_go_direct() {
+    let (fx, host) = (Fixture::with_endpoint("ours"), Host::unique());
+    let _receiver = Receiver::public(&host);
+    let squid = Server::setup()
+        .squid("acl partners dstdomain -n .example.com\nhttp_access allow partners\nhttp_access deny all");
+    fx.cluster.set("webhooks.proxy", &format!("127.0.0.1:{}", squid.port));
+    fx.db.create_public_endpoint("crm", &host.url("/in"));
+    let (event, delivery) = fx.emit_and_wait("endpoint = 'crm' AND error ~ '403.*webhooks.proxy_resolves_names'");
+    fx.db.wait_for_delivery(&event, "endpoint = 'ours' AND state = 'success'");
+
+    fx.cluster.set("webhooks.proxy_resolves_names", "on");
+    fx.db.retry_now(&delivery);
+    fx.db.wait_for_delivery(&delivery, "state = 'success'");
+    fx.db.create_public_endpoint("stranger", "https://stranger.example.org/in");
+    fx.emit_and_wait("endpoint = 'stranger' AND error = 'proxy: it answered CONNECT with HTTP 403'");
+    wait_until("Squid logs the name", || squid.log().contains("CONNECT stranger.example.org:443"));
+    assert!(fx.db.take_notices().is_empty());
 }
 
 #[test]
@@ -83,7 +104,9 @@ fn proxy_variables_in_the_servers_environment_are_ignored() {
     let variables = ["https_proxy", "HTTPS_PROXY", "ALL_PROXY"];
     let builder = (variables.iter()).fold(Cluster::builder(), |builder, name| builder.env(name, &proxy.url("")));
     let fx = Fixture::on(builder.trusting_receivers().start());
-    fx.endpoint("crm");
+    let host = Host::unique();
+    let _receiver = Receiver::public(&host);
+    fx.db.create_public_endpoint("crm", &host.url("/in"));
     fx.emit_and_wait("state = 'success'");
     assert_eq!(proxy.connection_count(), 0);
 }

@@ -39,16 +39,22 @@ fn stale(scheme: Scheme, request: &Request, secret: &str) -> Request {
     stale
 }
 
-/// The libraries are `standardwebhooks` and Stripe's, in both languages. None reads the split scheme.
+/// The libraries are `standardwebhooks` and Stripe's, in both languages. None reads the split scheme, or Ed25519.
 #[test]
 fn the_examples_and_the_official_libraries_accept_our_requests_and_no_forgery() {
     let fx = Fixture::with_endpoint("split");
     let combined = fx.endpoint_with("combined", "profile => 'mailland'");
     let standard = fx.endpoint_with("standard", "profile => 'standard'");
     let rotated = fx.db.call("rotate_secret(endpoint => 'standard', overlap => '1 day')");
+    fx.db.call("define_profile('pair', base => 'standard', scheme => 'standard_ed25519')");
+    let public_keys = [
+        fx.endpoint_with("ed25519", "profile => 'pair'"),
+        fx.db.call("rotate_secret(endpoint => 'ed25519', overlap => '1 day')"),
+        fx.endpoint_with("other", "profile => 'pair', active => false"),
+    ];
     let unrelated = fx.db.call("generate_secret('acme')");
     fx.db.emit("order.paid", r#"{"zz": 1.10, "name": "Zoë 🎉 مرحبا"}"#);
-    fx.receiver.wait_for(3);
+    fx.receiver.wait_for(4);
 
     let (mut cases, mut verdicts) = (Vec::new(), Vec::new());
     for (name, scheme, secret, accepted_by) in [
@@ -65,6 +71,11 @@ fn the_examples_and_the_official_libraries_accept_our_requests_and_no_forgery() 
         cases.push(case(name, &genuine, &unrelated));
         verdicts.extend([accepted_by, "", "", "", ""]);
     }
+    let genuine = fx.last_request("ed25519");
+    let altered = Request { body: genuine.text().replace("1.10", "1.1").into(), ..genuine.clone() };
+    cases.extend(public_keys.iter().map(|key| case("ed25519", &genuine, key)));
+    cases.push(case("ed25519", &altered, &public_keys[0]));
+    verdicts.extend(["example", "example", "", ""]);
     for (interpreter, extension, _) in LANGUAGES {
         let judge = format!("pgrx-tests/verifiers/judge.{extension}");
         let output = script(interpreter, &judge).input(json!(cases).to_string()).run();

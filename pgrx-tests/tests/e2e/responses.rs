@@ -96,11 +96,43 @@ fn a_dripping_body_is_a_success_that_does_not_wait_for_the_rest() {
 }
 
 #[test]
-fn an_answer_that_comes_before_the_end_of_a_large_body_counts() {
+fn an_answer_that_comes_before_the_end_of_a_large_body_counts_at_once() {
+    let fx = Fixture::new();
+    fx.endpoint_with_profile("crm", PATIENT);
+    for next in [Reply::close(), Reply::hang()] {
+        fx.receiver.limit_bodies(1000, next);
+        let event = fx.db.value("SELECT webhooks.emit('order.paid', to_json(repeat('x', 8000000)))");
+        fx.db.wait_for_delivery(&event, "state = 'failed' AND attempts = 1 AND http_status = 413");
+    }
+}
+
+#[test]
+fn a_2xx_status_line_is_a_success_whatever_follows_it() {
     let fx = Fixture::with_endpoint("crm");
-    fx.receiver.limit_bodies(1000);
-    let event = fx.db.value("SELECT webhooks.emit('order.paid', to_json(repeat('x', 8000000)))");
-    fx.db.wait_for_delivery(&event, "state = 'failed' AND attempts = 1 AND http_status = 413");
+    let many: String = (0..200).map(|number| format!("X-{number}: 1\r\n")).collect();
+    for lines in ["X-Folded: a\r\n b\r\n", &many, "No colon\r\n", "X-Space : a\r\n", "X-Nul: \0\r\n", "X-Bare: a\n"] {
+        let response = format!("HTTP/1.1 200 OK\r\n{lines}Content-Length: 6\r\n\r\nthanks");
+        assert_eq!(excerpt_of(&fx, Reply::raw(response)), "thanks", "{lines}");
+    }
+    for rest in ["Content-Length: -1\r\n\r\n", "X-Cut: o", "", &format!("X-Long: {}\r\n\r\n", "x".repeat(100_000))] {
+        assert_eq!(excerpt_of(&fx, Reply::raw(format!("HTTP/1.1  200\r\n{rest}"))), "NULL");
+    }
+}
+
+#[test]
+fn a_failure_with_an_odd_head_keeps_its_status_and_its_retry_after() {
+    let fx = Fixture::new();
+    fx.endpoint_with("crm", "profile => 'mailland'");
+    fx.receiver.reply("/crm", Reply::raw("HTTP/1.1 503 Busy\r\nX-Folded: a\r\n b\r\nRetry-After: 120\r\n\r\n"));
+    let (_, delivery) = fx.emit_and_wait("http_status = 503");
+    assert_eq!(fx.db.retry_wait(&delivery), 120.0);
+}
+
+#[test]
+fn a_short_header_value_is_not_masked() {
+    let fx = Fixture::new();
+    fx.endpoint_with("crm", r#"headers => '{"X-Version": "1", "X-Seven": "1234567", "X-Eight": "abcdefgh"}'"#);
+    assert_eq!(excerpt_of(&fx, Reply::ok().body("error 1001, 1234567, abcdefgh.")), "error 1001, 1234567, ********.");
 }
 
 #[test]
@@ -114,7 +146,7 @@ fn every_way_of_framing_a_response_is_read() {
     ] {
         assert_eq!(excerpt_of(&fx, Reply::raw(response)), "thanks", "{response}");
     }
-    let too_long = Reply::ok().header("X-Long", "x".repeat(100_000));
+    let too_long = Reply::status(400).header("X-Long", "x".repeat(100_000));
     let never_final = Reply::raw("HTTP/1.1 102 Processing\r\n\r\n".repeat(10_000));
     for (reply, error) in
         [(Reply::raw("SSH-2.0\r\n"), "not valid HTTP"), (too_long, "head is longer"), (never_final, "head is longer")]

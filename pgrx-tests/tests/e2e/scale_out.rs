@@ -67,6 +67,13 @@ fn each_shard_sends_its_own_events_under_the_managers_configuration() {
     let request = shards.deliver(shard, "user.created");
     assert!(Scheme::STANDARD.verifies(&request, &secret) && request.json()["schema_version"] == "2");
 
+    manager.receiver.reply("/token", Reply::ok().body(r#"{"access_token": "for-a-shard"}"#));
+    let oauth2 =
+        format!(r#"{{"token_url": "{}", "client_id": "a", "client_secret": "b"}}"#, manager.receiver.url("/token"));
+    shards.manage(&format!("update_endpoint('erp', oauth2 => '{oauth2}')"));
+    shard.wait_for_delivery(&shard.emit("user.created", "{}"), "state = 'success'");
+    assert_eq!(manager.last_request("erp").header("Authorization"), Some("Bearer for-a-shard"));
+
     shards.manage("hold('crm')");
     let held = shard.emit("order.paid", "{}");
     shards.deliver(shard, "user.created");
