@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
 use webhooks_e2e::worker::Worker;
-use webhooks_e2e::{Fixture, PATIENT, Reply, Request, Run, sandbox};
+use webhooks_e2e::{Cluster, Fixture, Installation, PATIENT, Reply, Request, Run, sandbox};
 
 const BUSY_TABLES: [&str; 5] = ["event", "queue", "history", "attempt", "idempotency"];
 
@@ -46,7 +46,7 @@ fn on_each_table(fx: &Fixture, command: &str) {
 
 #[test]
 fn pg_repack_loses_nothing() {
-    let bin = webhooks_e2e::Installation::under_test().bin_dir().to_owned();
+    let bin = Installation::under_test().bin_dir().to_owned();
     if !bin.join("pg_repack").exists() {
         // Only Debian's own server comes with it.
         assert!(bin.join("../conda-meta").exists() || !bin.ends_with("lib/postgresql/15/bin"), "pg_repack is missing");
@@ -192,4 +192,32 @@ fn health_gives_the_statements_that_finish_an_update_of_many_events() {
     advice.split_once(": ").unwrap().1.split(';').for_each(|statement| fx.db.execute(statement));
     assert_eq!(fx.db.lines(indexes), installed);
     assert!(!fx.db.failing_checks().contains(&"indexes".into()));
+}
+
+#[test]
+fn the_extension_installs_and_its_calls_work_under_an_applications_settings() {
+    let cluster = Cluster::builder().trusting_receivers().start();
+    let stops_any_session = ["timeout", "read_only", "serializable", "temp_file", "client_encoding"];
+    for setting in HOSTILE.iter().filter(|setting| !stops_any_session.iter().any(|word| setting.contains(word))) {
+        cluster.connect().execute(&format!("ALTER DATABASE postgres SET {setting}"));
+    }
+    let fx = Fixture::on(cluster);
+    fx.endpoint_with_profile("crm", "pause_after_failing_for => '1 day'");
+    fx.db.call("emit('order.paid', '{}', subject => 'order:1')");
+    fx.db.wait_until_drained();
+    fx.db.execute("SELECT webhooks.hold('crm'), webhooks.replay(id) FROM webhooks.history('crm')");
+    fx.db.read_all_views();
+    for (call, result) in [
+        ("update_endpoint('crm', profile => 'default', apply_to_pending => true)", ""),
+        ("retry_now(endpoint => 'crm')", "1"),
+        ("cancel(endpoint => 'crm')", "1"),
+        ("recover('crm', '-infinity')", "0"),
+        ("retract(type => '*', all_accounts => true)", "1"),
+        ("erase('order:2')", "0"),
+        ("release_all('cancel')", ""),
+        ("purge('0')", "2"),
+        ("delete_account('default')", "0"),
+    ] {
+        assert_eq!(fx.db.call(call), result, "{call}");
+    }
 }
