@@ -69,7 +69,8 @@ BEGIN
   END IF;
   ids := ARRAY(
     SELECT v.id FROM webhooks_internal.event v
-    WHERE v.account = account AND v.created_at >= since AND v.created_at < until AND v.retracted_at IS NULL AND v.type <> 'webhook.test'
+    WHERE v.account = account AND v.created_at >= since AND v.created_at < until
+      AND v.retracted_at IS NULL AND NOT starts_with(v.id, 'evt_test_')
       AND webhooks_internal.endpoint_wants(target.key, v.account, v.type, v.subject, v.labels)
       AND (
         SELECT CASE

@@ -66,7 +66,7 @@ BEGIN
   ids := ARRAY(
     SELECT v.id FROM webhooks_internal.find_events(event, subject, account, since, until) v
     WHERE (account IS NULL OR v.account = account) AND (subject IS NULL OR v.subject = subject)
-      AND v.created_at >= since AND v.created_at < until AND v.type <> 'webhook.test'
+      AND v.created_at >= since AND v.created_at < until AND NOT starts_with(v.id, 'evt_test_')
       AND (pattern IS NULL OR pattern = ANY (webhooks_internal.matching_patterns(v.type))));
   IF dry_run THEN
     RETURN (SELECT count(*) FROM webhooks_internal.event v WHERE v.id = ANY (ids) AND v.retracted_at IS NULL);

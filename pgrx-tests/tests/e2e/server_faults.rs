@@ -1,7 +1,7 @@
 //! Shutdowns, crashes and failover need no manual step, and lose nothing.
 
 use nix::sys::signal::Signal;
-use webhooks_e2e::process::{free_port, send_signal};
+use webhooks_e2e::process::send_signal;
 use webhooks_e2e::worker::{WORKER, Worker};
 use webhooks_e2e::{Cluster, Fixture, PATIENT, Reply, Scheme, wait_until};
 
@@ -105,12 +105,12 @@ fn a_worker_that_never_got_the_signal_to_reload_hears_of_it_from_the_launcher() 
     // A worker does not leave while it has a request in flight.
     with_hanging_request(&fx);
     let worker = Worker::of(&fx.db);
-    fx.db.execute(&format!("ALTER SYSTEM SET webhooks.proxy = '127.0.0.1:{}'", free_port()));
+    fx.db.execute("ALTER SYSTEM SET webhooks.allowed_origins = ''");
     let launcher = fx.db.value("SELECT pid FROM pg_stat_activity WHERE backend_type = 'webhooks launcher'");
     send_signal(launcher.parse().unwrap(), Signal::SIGHUP);
-    wait_until("the worker uses the proxy", || {
-        let (event, _) = fx.emit_and_wait("attempts = 1");
-        fx.db.count(&format!("webhooks.deliveries WHERE event_id = '{event}' AND error LIKE 'proxy: %'")) == 1
+    wait_until("the worker refuses the origin", || {
+        let (event, _) = fx.emit_and_wait("state <> 'pending'");
+        fx.db.count(&format!("webhooks.deliveries WHERE event_id = '{event}' AND error LIKE 'not sent: %'")) == 1
     });
     assert_eq!(Worker::of(&fx.db), worker);
 }
