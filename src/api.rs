@@ -8,4 +8,5 @@ mod routing;
 mod sealing;
 mod server;
 mod test_delivery;
+mod update;
 mod watch;

@@ -25,9 +25,9 @@ pgrx::pg_module_magic!();
 on_load!(init);
 
 fn init() -> postgres::error::Result<()> {
+    postgres::planner::define_setting();
     settings::define();
     postgres::invalidation::listen();
-    postgres::planner::expect_large_tables();
     postgres::hooks::listen(postgres::hooks::Listener {
         before_commit: || {
             capture::before_commit()?;

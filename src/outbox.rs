@@ -20,8 +20,8 @@ pub const MAX_ACCOUNT_BYTES: usize = 512;
 pub const MAX_SUBJECT_BYTES: usize = 1024;
 
 thread_local! {
-    static EVENT: Inserter = const { Inserter::new(c"event") };
-    static QUEUE: Inserter = const { Inserter::new(c"queue") };
+    static EVENT: Inserter = const { Inserter::new(c"event", &[c"created_at", c"state_version", c"id", c"account", c"type", c"schema_version", c"subject", c"idempotency_key", c"labels", c"data"]) };
+    static QUEUE: Inserter = const { Inserter::new(c"queue", &[c"created_at", c"due_at", c"lane", c"endpoint", c"revision", c"epoch", c"size", c"attempts", c"envelope", c"id", c"event_id", c"replay_of"]) };
 }
 
 pub struct Event<'a> {

@@ -21,15 +21,13 @@ static CA_FILE: TextSetting = TextSetting::new();
 static KEY_FILE: TextSetting = TextSetting::new();
 static PROXY: TextSetting = TextSetting::new();
 
-/// A setting only so that it ends with its transaction or savepoint. Users cannot set it.
 pub const MUTED_NAME: &CStr = c"webhooks.muted";
 
 pub fn define() {
-    use GucContext::{Internal, Sighup};
+    use GucContext::Sighup;
     let none = GucFlags::default();
     GucRegistry::define_bool_guc(c"webhooks.enabled", c"Lets this server send webhooks.", c"", &ENABLED, Sighup, none);
-    let hidden = GucFlags::NO_SHOW_ALL | GucFlags::NO_RESET_ALL;
-    GucRegistry::define_bool_guc(MUTED_NAME, c"Set by webhooks.mute().", c"", &MUTED, Internal, hidden);
+    guc::define_session_flag(MUTED_NAME, c"Set by webhooks.mute().", &MUTED);
     let number = |name, description, setting, range: std::ops::RangeInclusive<i32>, flags| {
         GucRegistry::define_int_guc(name, description, c"", setting, *range.start(), *range.end(), Sighup, flags);
     };

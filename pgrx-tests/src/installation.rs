@@ -29,6 +29,11 @@ impl Installation {
         Self::from_variable("WEBHOOKS_UPGRADE_FROM_PG_BIN")
     }
 
+    /// The server under test with the last release. It is staged when `FILTER` is empty or contains "release".
+    pub fn release() -> Self {
+        Self::from_variable("WEBHOOKS_RELEASE_PG_BIN")
+    }
+
     fn from_variable(name: &str) -> Self {
         let bin = sandbox::variable(name).into();
         Self { bin }

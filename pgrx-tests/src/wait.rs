@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-/// Generous, because it only passes in full when a test fails.
+/// Generous, because it only passes in full when a test fails. The variable `PATIENCE` gives other seconds.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// How late a timer may seem on a busy machine.
@@ -17,7 +17,8 @@ pub fn assert_took(elapsed: Duration, timer: Duration) {
 
 /// Polls until `probe` gives `Ok`, or returns its last `Err` when the limit passes.
 pub(crate) fn poll<T, E>(limit: Duration, mut probe: impl FnMut() -> Result<T, E>) -> Result<T, E> {
-    let started = Instant::now();
+    let shorter = std::env::var("PATIENCE").ok().filter(|_| limit == PATIENCE).and_then(|seconds| seconds.parse().ok());
+    let (started, limit) = (Instant::now(), shorter.map_or(limit, Duration::from_secs));
     loop {
         let outcome = probe();
         if outcome.is_ok() || started.elapsed() > limit {

@@ -36,6 +36,30 @@ install_extension() {
     done
 }
 
+# Builds the last release from the repository's history, once. Prints the directory that it is installed under.
+build_release() {
+    local commit=8b0a65b built source
+    built=$tools/release-$commit-pg$(postgres_major "$1")
+    if [[ ! -d $built ]]; then
+        say "Building release $commit, to test updating from it"
+        git cat-file -e "$commit^{commit}" || fail "this needs the repository's history; run git fetch --unshallow"
+        source=$(mktemp -d "$tools/release.XXXXXX")
+        git archive "$commit" | tar --extract --directory="$source"
+        # The two share their dependencies' builds, but their libraries have one name.
+        ln -s "$PWD/target" "$source/target"
+        (
+            cd "$source" || exit
+            source scripts/lib/extension.sh
+            build_extension "$1" dev
+            install_extension "$1" dev "$source/built"
+        )
+        cargo clean --quiet -p webhooks --target-dir "$(build_directory "$1")"
+        mv "$source/built" "$built"
+        rm -r "$source"
+    fi
+    echo "$built"
+}
+
 install_script() {
     # The order of the files must not depend on the user's locale.
     local LC_ALL=C

@@ -73,6 +73,25 @@ clone_conda_server() {
     echo "$2/bin"
 }
 
+# Stages a server with the last release, which the tests update from.
+stage_release() {
+    local built root=$WEBHOOKS_SANDBOX/pg-release bin
+    built=$(build_release "$1")
+    bin=$("$1" --bindir)
+    if [[ -d $bin/../conda-meta ]]; then
+        clone_conda_server "${bin%/*}" "$root" dev >/dev/null
+        cp -R "$built$("$1" --pkglibdir)/." "$("$root/bin/pg_config" --pkglibdir)"
+        cp -R "$built$("$1" --sharedir)/." "$("$root/bin/pg_config" --sharedir)"
+        export WEBHOOKS_RELEASE_PG_BIN=$root/bin
+    else
+        mkdir "$root"
+        cp -R --parents "$bin" "$("$1" --pkglibdir)" "$("$1" --sharedir)" "$root"
+        cp -R "$built/." "$root"
+        export WEBHOOKS_RELEASE_PG_BIN=$root$bin
+    fi
+    chmod -R a+rX "$root"
+}
+
 # Stages the servers that the pg_upgrade test moves between.
 stage_upgrade_target() {
     export WEBHOOKS_UPGRADE_PG_BIN=$WEBHOOKS_PG_BIN WEBHOOKS_UPGRADE_FROM_PG_BIN=$WEBHOOKS_PG_BIN

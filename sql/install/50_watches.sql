@@ -42,8 +42,11 @@ CREATE FUNCTION webhooks.unwatch(relation regclass, event text DEFAULT '*')
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_unwatch';
 COMMENT ON FUNCTION webhooks.unwatch IS 'Removes a table''s watches, or the one for an event. It also undoes watch_subscribers.';
 
-CREATE FUNCTION webhooks.mute() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_mute';
-COMMENT ON FUNCTION webhooks.mute IS 'Stops watches from emitting for the rest of this transaction.';
+CREATE FUNCTION webhooks.mute(for_session boolean DEFAULT false) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_mute';
+COMMENT ON FUNCTION webhooks.mute IS 'Stops watches from emitting for the rest of this transaction, or of this session.';
+
+CREATE FUNCTION webhooks.unmute() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_unmute';
+COMMENT ON FUNCTION webhooks.unmute IS 'Undoes mute.';
 
 CREATE VIEW webhooks.watches AS
 WITH watch AS MATERIALIZED (

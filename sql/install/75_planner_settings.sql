@@ -10,11 +10,15 @@ DO $$
 DECLARE
   settings text := (SELECT string_agg(format('SET %s = %L', name, value), ' ') FROM webhooks_internal.planner_setting);
   routine regproc;
+  signature regprocedure;
 BEGIN
   FOREACH routine IN ARRAY '{webhooks.history, webhooks.replay, webhooks.recover, webhooks.retry_now, webhooks.cancel, webhooks.erase,
     webhooks.purge, webhooks.retract, webhooks.delete_account, webhooks.release_all,
     webhooks_internal.move_pending, webhooks_internal.end_pending, webhooks_internal.backlog}'::regproc[]
   LOOP
     EXECUTE format('ALTER FUNCTION %s %s', routine, settings);
+  END LOOP;
+  FOR signature IN SELECT oid FROM pg_proc WHERE prosecdef AND pronamespace IN ('webhooks'::regnamespace, 'webhooks_internal'::regnamespace) LOOP
+    EXECUTE format('ALTER ROUTINE %s SET webhooks.expect_growth = on', signature);
   END LOOP;
 END $$;

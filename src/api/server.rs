@@ -2,10 +2,9 @@
 
 use crate::delivery::transport::trust;
 use crate::outbox::wakeup;
+use crate::postgres::catalog;
 use crate::postgres::datum::Jsonb;
 use crate::postgres::error::Result;
-use crate::postgres::spi::Plan;
-use crate::postgres::{catalog, extension};
 use crate::{board, settings};
 
 sql_functions! {
@@ -17,11 +16,6 @@ sql_functions! {
             "trouble": trouble,
             "ca_problem": settings::ca_file().and_then(|path| trust::read_ca_file(&path).err()),
         })))
-    }
-
-    fn run_outside_extension(statement: String) -> Result<()> {
-        extension::outside_script(|| Plan::new(&statement, Vec::new()).rows(&[], |_| ()));
-        Ok(())
     }
 
     fn keep_events_seconds() -> Result<i32> {

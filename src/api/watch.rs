@@ -76,8 +76,14 @@ sql_functions! {
         std::iter::from_fn(find).try_for_each(remove)
     }
 
-    fn mute() -> Result<()> {
-        guc::set_internal_for_transaction(settings::MUTED_NAME, "on");
+    fn mute(for_session: Option<bool>) -> Result<()> {
+        let set = if for_session == Some(true) { guc::set_for_session } else { guc::set_for_transaction };
+        set(settings::MUTED_NAME, "on");
+        Ok(())
+    }
+
+    fn unmute() -> Result<()> {
+        guc::set_for_session(settings::MUTED_NAME, "off");
         Ok(())
     }
 }

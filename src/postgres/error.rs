@@ -91,6 +91,14 @@ impl Error {
         unsafe { preserving(|| report.send(level as c_int)) }
     }
 
+    /// For code that has no `Result` to return. It unwinds as Postgres's own errors do.
+    pub fn raise(self) -> ! {
+        let report = self.into_report();
+        // SAFETY: the report owns nothing.
+        unsafe { preserving(|| report.send(pg_sys::PGERROR as c_int)) };
+        unreachable!("an ERROR does not return")
+    }
+
     fn into_report(self) -> Report {
         let Fields { code, message, detail, hint, parameter } = *self.0;
         let optional = |text: String| if text.is_empty() { null_mut() } else { text::c_string(&text) };

@@ -49,6 +49,16 @@ macro_rules! trigger_function {
     };
 }
 
+/// Exports `fn(Statement) -> Result<()>` as the event trigger function `webhooks_<name>`.
+macro_rules! event_trigger_function {
+    ($name:ident) => {
+        export_function!($name, |call| {
+            // SAFETY: Postgres passes its call information.
+            unsafe { $crate::postgres::ddl::fire(call, $name) }
+        });
+    };
+}
+
 /// Exports `fn(Oid)` as the background worker entry point `webhooks_<name>`.
 macro_rules! worker_main {
     ($name:ident) => {

@@ -65,6 +65,19 @@ unsafe extern "C-unwind" fn check<C: Check>(
     })
 }
 
+/// A hidden flag that follows savepoints and ends with `DISCARD ALL`. No file, role or database can set it.
+pub fn define_session_flag(name: &'static CStr, description: &'static CStr, flag: &'static GucSetting<bool>) {
+    unsafe extern "C-unwind" fn check(value: *mut bool, _: *mut *mut c_void, source: pg_sys::GucSource::Type) -> bool {
+        // SAFETY: Postgres passes the new value.
+        source == pg_sys::GucSource::PGC_S_SESSION || !unsafe { *value }
+    }
+    let (context, flags) = (GucContext::Suset, GucFlags::NO_SHOW_ALL);
+    // SAFETY: the hook only reads its arguments.
+    unsafe {
+        GucRegistry::define_bool_guc_with_hooks(name, description, c"", flag, context, flags, Some(check), None, None)
+    };
+}
+
 pub fn reserve_prefix(prefix: &CStr) {
     // SAFETY: Postgres copies the string.
     unsafe { pg_sys::MarkGUCPrefixReserved(prefix.as_ptr()) }
@@ -75,8 +88,8 @@ pub fn set_for_session(name: &CStr, value: &str) {
     set(name, value, pg_sys::GucContext::PGC_SUSET, pg_sys::GucAction::GUC_ACTION_SET);
 }
 
-pub fn set_internal_for_transaction(name: &CStr, value: &str) {
-    set(name, value, pg_sys::GucContext::PGC_INTERNAL, pg_sys::GucAction::GUC_ACTION_LOCAL);
+pub fn set_for_transaction(name: &CStr, value: &str) {
+    set(name, value, pg_sys::GucContext::PGC_SUSET, pg_sys::GucAction::GUC_ACTION_LOCAL);
 }
 
 /// Runs `work` with the settings. An error leaves them to the abort, which undoes them too.

@@ -1,6 +1,6 @@
 //! Column values of any type as JSON and as text, whatever the session's formats are.
 
-use super::datum::{Bytes, FromSql, Text, layout};
+use super::datum::{Bytes, FromSql, Text, ToSql, layout};
 use super::error::preserving;
 use super::privilege::as_role;
 use super::{guc, text};
@@ -20,6 +20,16 @@ pub struct Value<'a> {
     pub(super) type_oid: Oid,
     pub(super) datum: Option<Datum>,
     row: PhantomData<&'a ()>,
+}
+
+impl ToSql for Value<'_> {
+    fn type_oid(&self) -> Oid {
+        self.type_oid
+    }
+
+    fn to_datum(&self) -> Option<Datum> {
+        self.datum
+    }
 }
 
 impl Value<'_> {
@@ -123,13 +133,16 @@ unsafe fn to_json(type_oid: Oid, datum: Datum) -> Datum {
 /// Runs work that may reach users' code: as the table's owner, in UTC and with the default formats.
 pub fn as_owner<T>(owner: Oid, search_path: &str, work: impl FnOnce() -> T) -> T {
     let formats = [
+        (c"search_path", search_path),
+        (c"row_security", "on"),
+        (c"lc_monetary", "C"),
         (c"TimeZone", "GMT"),
         (c"DateStyle", "ISO, MDY"),
         (c"IntervalStyle", "postgres"),
         (c"extra_float_digits", "1"),
         (c"bytea_output", "hex"),
     ];
-    as_role(owner, search_path, || guc::with(&formats, work))
+    as_role(owner, || guc::with(&formats, work))
 }
 
 /// The same formats, for work that runs nobody's code and so changes no setting meanwhile.

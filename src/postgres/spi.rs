@@ -144,6 +144,11 @@ impl Tuples<'_> {
         self.1.len()
     }
 
+    pub fn types(self) -> Vec<Oid> {
+        // SAFETY: a result with rows has a descriptor.
+        if self.1.is_empty() { Vec::new() } else { unsafe { column_types(self.0) } }
+    }
+
     pub fn map<T>(self, mut read: impl FnMut(&Row) -> T) -> Vec<T> {
         if self.1.is_empty() {
             return Vec::new();

@@ -21,7 +21,7 @@ const MAX_UNWRITTEN: usize = 4 * MAX_BATCH;
 const MAX_BLOCKED: usize = 64;
 
 thread_local! {
-    static HISTORY: Inserter = const { Inserter::new(c"history") };
+    static HISTORY: Inserter = const { Inserter::new(c"history", &[c"created_at", c"finished_at", c"attempted_at", c"endpoint", c"revision", c"duration_ms", c"http_status", c"attempts", c"livemode", c"envelope", c"state", c"id", c"event_id", c"replay_of", c"error", c"excerpt"]) };
 }
 
 pub struct Recorder {

@@ -3,7 +3,7 @@
 use crate::outbox::standby;
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::privilege::SAFE_PATH;
-use crate::postgres::{Oid, background, catalog, guc, transaction};
+use crate::postgres::{Oid, background, catalog, guc, planner, transaction};
 use crate::{board, copy};
 use std::ffi::CStr;
 use std::time::{Duration, Instant};
@@ -17,6 +17,7 @@ pub const RECOVERY: Duration = Duration::from_secs(2);
 const SETTINGS: &[(&CStr, &str)] = &[
     (c"search_path", SAFE_PATH),
     (c"role", "none"),
+    (planner::SETTING, "on"),
     (c"default_transaction_isolation", "read committed"),
     (c"default_transaction_read_only", "off"),
     // Values pass through text, as the place of retention does, and statements must parse as written.

@@ -8,7 +8,7 @@ use std::thread;
 use nix::sys::signal::Signal;
 
 use super::{Cluster, POSTGRES};
-use crate::{process, wait_for, wait_until};
+use crate::{Installation, process, wait_for, wait_until};
 
 impl Cluster {
     /// Starts a stopped cluster and waits until it accepts sessions.
@@ -60,6 +60,14 @@ impl Cluster {
     #[track_caller]
     pub fn restart(&self) {
         self.stop();
+        self.start();
+    }
+
+    /// Restarts as after installing another version's files.
+    #[track_caller]
+    pub fn restart_with(&mut self, installation: Installation) {
+        self.stop();
+        self.installation = installation;
         self.start();
     }
 

@@ -49,7 +49,7 @@ fn an_index_may_use_a_function_that_the_writer_may_not_call() {
 }
 
 #[test]
-fn an_added_column_stays_null_and_one_that_may_not_be_null_is_a_clear_error() {
+fn an_added_column_gets_its_default_and_keeps_its_rule() {
     let fx = Fixture::with_endpoint("crm");
     fx.emit_and_wait("state = 'success'");
     for table in ["event", "queue", "history"] {
@@ -67,7 +67,51 @@ fn an_added_column_stays_null_and_one_that_may_not_be_null_is_a_clear_error() {
     assert_eq!(fx.db.count("webhooks_internal.history WHERE region = 'eu'"), 3);
 
     fx.db.execute("ALTER TABLE webhooks_internal.event ADD needed int NOT NULL DEFAULT 1");
-    fx.db.error("SELECT webhooks.emit('order.paid', '{}')").assert_sqlstate("55000").assert_mentions("does not match");
+    fx.emit_and_wait("state = 'success'");
+    fx.db.execute("ALTER TABLE webhooks_internal.event ALTER needed DROP DEFAULT");
+    fx.db.error("SELECT webhooks.emit('order.paid', '{}')").assert_sqlstate("23502").assert_mentions("needed");
     fx.db.execute("ALTER TABLE webhooks_internal.event DROP needed");
     fx.emit_and_wait("state = 'success'");
+}
+
+#[test]
+fn triggers_and_constraints_apply_as_to_any_insert() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.emit_and_wait("state = 'success'");
+    fx.db.execute("ALTER TABLE webhooks_internal.event ADD CHECK (type <> 'banned.thing')");
+    fx.db.error("SELECT webhooks.emit('banned.thing', '{}')").assert_sqlstate("23514");
+    fx.db.execute(
+        "CREATE TABLE audit (name text);
+         CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS
+           $$ BEGIN INSERT INTO public.audit VALUES (TG_TABLE_NAME); RETURN NULL; END $$",
+    );
+    for table in ["event", "queue", "history"] {
+        fx.db.execute(&format!(
+            "CREATE CONSTRAINT TRIGGER audit AFTER INSERT ON webhooks_internal.{table} INITIALLY DEFERRED
+             FOR EACH ROW EXECUTE FUNCTION audit()"
+        ));
+    }
+    fx.emit_and_wait("state = 'success'");
+    assert_eq!(fx.db.lines("SELECT name FROM audit ORDER BY 1"), ["event", "history", "queue"]);
+}
+
+#[test]
+fn a_history_that_was_replaced_with_a_partitioned_table_is_written_to() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.emit_and_wait("state = 'success'");
+    fx.db.execute(
+        "SET search_path = webhooks_internal; ALTER TABLE history RENAME TO former;
+         CREATE TABLE history (LIKE former) PARTITION BY LIST (state);
+         CREATE TABLE successes PARTITION OF history DEFAULT",
+    );
+    let event = fx.db.emit("order.paid", "{}");
+    fx.db.wait_for("SELECT event_id FROM successes", &event);
+}
+
+#[test]
+fn a_session_that_drops_its_temporary_schema_can_still_plan_queries() {
+    let fx = Fixture::new();
+    fx.db.execute("CREATE TEMP TABLE first (n int)");
+    fx.db.execute(&format!("DROP SCHEMA {} CASCADE", fx.db.value("SELECT pg_my_temp_schema()::regnamespace")));
+    assert_eq!(fx.db.value("CREATE TEMP TABLE second AS SELECT 1; TABLE second"), "1");
 }

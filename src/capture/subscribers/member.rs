@@ -5,7 +5,7 @@ use crate::capture::table::{Column, Table};
 use crate::postgres::catalog::identifier;
 use crate::postgres::datum::ToSql;
 use crate::postgres::error::Result;
-use crate::postgres::privilege::SAFE_PATH;
+use crate::postgres::privilege::{SAFE_PATH, past_forced_row_security};
 use crate::postgres::render::{Value, as_owner};
 use crate::postgres::spi::{Plan, Row};
 use crate::postgres::{guc, transaction};
@@ -80,7 +80,7 @@ impl Member {
     fn reading<T>(&self, key_count: usize, work: impl FnOnce() -> T) -> T {
         let mode = if key_count < MANY_KEYS { "force_generic_plan" } else { "force_custom_plan" };
         let settings = [(c"enable_seqscan", "off"), (c"jit", "off"), (c"plan_cache_mode", mode)];
-        as_owner(self.table.owner, SAFE_PATH, || guc::with(&settings, work))
+        as_owner(self.table.owner, SAFE_PATH, || guc::with(&settings, || past_forced_row_security(work)))
     }
 
     fn lookup_sql(&self, key: &Column, compare_as_text: bool) -> String {

@@ -30,6 +30,11 @@ impl Index {
         unsafe { (*self.info).ii_ReadyForInserts }
     }
 
+    pub fn is_exclusion(&self) -> bool {
+        // SAFETY: as above.
+        unsafe { !(*self.info).ii_ExclusionOps.is_null() }
+    }
+
     pub unsafe fn covers_row(&self, expressions: *mut pg_sys::ExprContext) -> bool {
         let (predicate, mut null) = (self.predicate, false);
         // SAFETY: this is `ExecQual`, and the context's scan tuple is the new row.

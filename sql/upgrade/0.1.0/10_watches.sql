@@ -1,0 +1,2 @@
+
+INSERT INTO webhooks_internal.replaced_function VALUES ('webhooks.mute()');
