@@ -52,7 +52,8 @@ pub unsafe fn fire(call: pg_sys::FunctionCallInfo, body: fn(Statement) -> Result
         // SAFETY: the context is checked before it is cast.
         let tree = unsafe {
             let context = (*call).context;
-            pgrx::is_a(context, NodeTag::T_EventTriggerData).then(|| (*context.cast::<pg_sys::EventTriggerData>()).parsetree)
+            pgrx::is_a(context, NodeTag::T_EventTriggerData)
+                .then(|| (*context.cast::<pg_sys::EventTriggerData>()).parsetree)
         };
         let tree = tree.ok_or_else(|| Error::new(code::WRONG_STATE, "this function runs only as an event trigger"))?;
         body(Statement(tree)).map(|()| Datum::null())

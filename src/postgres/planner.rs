@@ -27,13 +27,24 @@ pub fn define_setting() {
     unsafe extern "C-unwind" fn assign(is_on: bool, _: *mut c_void) {
         if is_on {
             // SAFETY: only this thread plans, and the library is never unloaded.
-            PREVIOUS_HOOK.get_or_init(|| unsafe { std::ptr::replace(&raw mut pg_sys::get_relation_info_hook, Some(enlarge)) });
+            PREVIOUS_HOOK
+                .get_or_init(|| unsafe { std::ptr::replace(&raw mut pg_sys::get_relation_info_hook, Some(enlarge)) });
         }
     }
     let (description, flags) = (c"Plans as if the extension's tables were large.", GucFlags::NO_SHOW_ALL);
     // SAFETY: the hook cannot fail.
     unsafe {
-        GucRegistry::define_bool_guc_with_hooks(SETTING, description, c"", &EXPECTS_GROWTH, GucContext::Userset, flags, None, Some(assign), None);
+        GucRegistry::define_bool_guc_with_hooks(
+            SETTING,
+            description,
+            c"",
+            &EXPECTS_GROWTH,
+            GucContext::Userset,
+            flags,
+            None,
+            Some(assign),
+            None,
+        );
     }
 }
 

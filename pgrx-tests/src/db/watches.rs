@@ -16,7 +16,7 @@ impl Db {
     /// All events but the first `skipped`.
     #[track_caller]
     pub fn events_after(&self, skipped: i64) -> Vec<(String, Value)> {
-        let rows = self.rows(&format!("SELECT type, payload FROM webhooks.events ORDER BY id OFFSET {skipped}"));
+        let rows = self.rows(&format!("SELECT type, payload FROM webhooks.events ORDER BY created_at OFFSET {skipped}"));
         let data = |payload: &str| serde_json::from_str::<Value>(payload).expect("a JSON payload")["data"].take();
         rows.iter().map(|row| (row[0].clone(), data(&row[1]))).collect()
     }

@@ -22,7 +22,9 @@ impl Statement {
                 if function.args_unspecified || parts.len() != 2 || parts[0] != "webhooks" {
                     continue;
                 }
-                let look_up = |cell: &pg_sys::ListCell| pg_sys::LookupTypeNameOid(std::ptr::null_mut(), cell.ptr_value.cast(), true);
+                let look_up = |cell: &pg_sys::ListCell| {
+                    pg_sys::LookupTypeNameOid(std::ptr::null_mut(), cell.ptr_value.cast(), true)
+                };
                 let types: Vec<_> = list::cells(function.objargs).iter().map(look_up).collect();
                 for added in added(&parts[1], &types) {
                     let caller = pg_sys::MemoryContextSwitchTo(pg_sys::GetMemoryChunkContext(self.0.cast()));
