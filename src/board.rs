@@ -2,35 +2,45 @@
 //!
 //! It holds only hints. A worker starts with a full sweep, so losing the board loses nothing.
 
+pub mod clock;
 mod inbox;
+mod prepared;
 mod roster;
+mod seat;
+mod status;
 
-pub use inbox::{News, Scope};
-pub use roster::{Departure, Roster, SEATS};
+pub use clock::unique_time;
+pub use inbox::Scope;
+pub use roster::{Departure, Pace, Roster};
+pub use seat::Seat;
 
 use crate::id::EndpointKey;
+use crate::postgres::Oid;
 use crate::postgres::datum::Time;
+use crate::postgres::process;
 use crate::postgres::shared::{Latch, Shared};
-use crate::postgres::{Oid, background};
 use bytemuck::Zeroable;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
-use std::time::{Duration, SystemTime};
+use inbox::{Note, Unlisted};
+use roster::{Lists, Place};
+use std::ffi::CStr;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::time::SystemTime;
 
 #[derive(Zeroable)]
 struct Counters {
     last_unique_time: AtomicI64,
+    clock_offset: AtomicI64,
     unflushed_commits_begun: AtomicU64,
     unflushed_commits_ended: AtomicU64,
     unconfirmed_wal: AtomicU64,
-    contended: AtomicBool,
-    changes: [AtomicU64; SEATS],
 }
 
-static BOARD: Shared<Roster, Counters> = Shared::new();
+/// Each seat's counter says how many changes to its database's endpoints were posted.
+static BOARD: Shared<Lists, Counters, Place> = Shared::new();
 
 pub fn reserve() {
-    BOARD.reserve();
+    BOARD.reserve(process::max_worker_processes());
 }
 
 /// False when the library was not preloaded. Then sessions' notes go nowhere.
@@ -44,30 +54,47 @@ fn counters() -> &'static Counters {
 }
 
 pub fn roster<T>(work: impl FnOnce(&mut Roster) -> T) -> T {
-    BOARD.locked(work).expect("the library is preloaded")
+    roster_if_preloaded(work).expect("the library is preloaded")
 }
 
-/// The clock, moved on as needed to be later than on every earlier call in the cluster. It orders
-/// events without a sequence, which would change the application's `lastval()`.
-pub fn unique_time() -> Time {
-    let Time(clock) = SystemTime::now().into();
-    let next = |last: i64| clock.max(last + 1);
-    Time(next(counters().last_unique_time.update(Relaxed, Relaxed, next)))
+fn roster_if_preloaded<T>(work: impl FnOnce(&mut Roster) -> T) -> Option<T> {
+    BOARD.locked(|lists, seats| work(&mut Roster { lists, seats }))
 }
 
-/// Never earlier than a time that `unique_time` gave, even if the clock was set back.
-pub fn now() -> Time {
-    Time::from(SystemTime::now()).max(Time(counters().last_unique_time.load(Relaxed)))
-}
-
-/// Tells the database's worker what has become visible, or asks the launcher for a worker.
+/// Tells the database's worker what the transaction has made visible, or asks the launcher for a worker.
+/// A floor of `Time::DAWN` says that the endpoint changed.
 pub fn post(database: Oid, floors: impl IntoIterator<Item = (EndpointKey, Time)>, scope: Scope) {
-    let latch = BOARD.locked(|roster| {
+    deliver(database, notes(floors), Unlisted::anywhere(scope));
+}
+
+/// Keeps what a transaction that is being prepared has done, for whichever session commits it.
+pub fn note_prepared(gid: &CStr, floors: impl IntoIterator<Item = (EndpointKey, Time)>, scope: Scope) {
+    let unlisted = notes(floors).map(Unlisted::from).fold(Unlisted::anywhere(scope), Unlisted::merged);
+    roster_if_preloaded(|roster| roster.lists.prepared.note(gid, unlisted));
+}
+
+/// A transaction that was not noted, such as one from before a restart, may have done anything.
+pub fn post_prepared(database: Oid, gid: Option<&CStr>) {
+    let noted = roster_if_preloaded(|roster| roster.lists.prepared.take(gid?)).flatten();
+    deliver(database, std::iter::empty(), noted.unwrap_or(Unlisted::anywhere(Scope::Unknown)));
+}
+
+fn notes(floors: impl IntoIterator<Item = (EndpointKey, Time)>) -> impl Iterator<Item = Note> {
+    floors.into_iter().map(|(endpoint, floor)| {
+        let is_change = floor == Time::DAWN;
+        // Whatever the transaction made due, it did so after it began.
+        let floor = if is_change { process::transaction_start().min(SystemTime::now().into()) } else { floor };
+        Note { endpoint, floor: floor.0, is_change }
+    })
+}
+
+fn deliver(database: Oid, notes: impl Iterator<Item = Note>, unlisted: Unlisted) {
+    let latch = roster_if_preloaded(|roster| {
         let Some(index) = roster.seat_of(database) else { return roster.ask_for_worker(database) };
         let seat = &mut roster.seats[index];
-        let posted = seat.inbox.post(floors, scope);
+        let posted = seat.inbox.post(notes, unlisted);
         if posted.has_changes {
-            counters().changes[index].fetch_add(1, SeqCst);
+            BOARD.counter(index).fetch_add(1, SeqCst);
         }
         if posted.needs_waking { seat.latch } else { Latch::default() }
     });
@@ -92,65 +119,12 @@ pub fn unconfirmed_wal() -> &'static AtomicU64 {
     &counters().unconfirmed_wal
 }
 
-/// Whether no worker can be started, and what the database's worker is failing at.
-pub fn status(database: Oid) -> (bool, Option<String>) {
-    BOARD.locked(|roster| (roster.starved, roster.trouble(database))).unwrap_or_default()
+/// What keeps the database's deliveries waiting on us.
+pub fn status(database: Oid) -> status::Status {
+    roster_if_preloaded(|roster| roster.status(database)).unwrap_or_default()
 }
 
-/// Whether a database is waiting for a worker process.
-pub fn is_contended() -> bool {
-    counters().contended.load(Relaxed)
-}
-
-pub fn set_contended(contended: bool) {
-    if !counters().contended.swap(contended, Relaxed) && contended {
-        roster(|roster| roster.seats.iter().for_each(|seat| seat.latch.set()));
-    }
-}
-
-/// A worker's place on the board.
-#[derive(Clone, Copy)]
-pub struct Seat {
-    index: usize,
-    pub database: Oid,
-}
-
-impl Seat {
-    /// `None` if the launcher that gave out the ticket is gone and the seat was cleared.
-    pub fn take(ticket: u64) -> Option<Self> {
-        background::on_exit(|| roster(|roster| roster.vacate(Latch::own())));
-        roster(|roster| roster.occupy(ticket, Latch::own())).map(|(index, database)| Self { index, database })
-    }
-
-    pub fn changes(self) -> &'static AtomicU64 {
-        &counters().changes[self.index]
-    }
-
-    pub fn take_news(self) -> News {
-        roster(|roster| roster.seats[self.index].inbox.take(self.changes().load(SeqCst)))
-    }
-
-    /// Says whether we will poll for new rows or must be woken, and returns whether news waits.
-    pub fn prepare_to_wait(self, will_poll: bool) -> bool {
-        roster(|roster| {
-            let inbox = &mut roster.seats[self.index].inbox;
-            inbox.is_polled = will_poll;
-            !inbox.is_empty()
-        })
-    }
-
-    /// Spares committers from waking us for endpoints that cannot send anyway.
-    pub fn park(self, endpoints: &[EndpointKey]) {
-        if !endpoints.is_empty() {
-            roster(|roster| roster.seats[self.index].inbox.park(endpoints));
-        }
-    }
-
-    pub fn unpark_all(self) {
-        roster(|roster| roster.seats[self.index].inbox.unpark_all());
-    }
-
-    pub fn leave(self, next_visit: Option<Duration>) {
-        roster(|roster| roster.seats[self.index].announce_departure(next_visit));
-    }
+/// What of ours the endpoint waits for, in the words of `endpoint_stats.waiting_on`.
+pub fn waits_for(database: Oid, endpoint: EndpointKey) -> Option<&'static str> {
+    roster_if_preloaded(|roster| roster.waits_for(database, endpoint)).flatten()
 }

@@ -2,14 +2,13 @@
 
 pub mod address;
 pub mod attempt;
-pub mod budget;
 pub mod destination;
 pub mod envelope;
 pub mod excerpt;
 pub mod headers;
 pub mod origins;
+pub mod planner;
 pub mod profile;
-pub mod scheduler;
 pub mod sealing;
 pub mod sender;
 pub mod signature;

@@ -1,39 +1,33 @@
-//! The worker that owns one database's queue.
+//! The worker that owns one database's queue. The planner decides, and this loop carries it out.
 
-mod allowance;
-mod backlog;
-mod cursor;
-mod job;
-mod lanes;
+mod clock;
 pub mod launcher;
 mod reader;
 mod recorder;
 mod retention;
 mod session;
-mod sweeps;
-mod tally;
-mod tenure;
+mod statistics;
+mod turn;
 
 use crate::board::{self, Scope, Seat};
-use crate::delivery::scheduler::Scheduler;
-use crate::delivery::sender::Sender;
-use crate::postgres::datum::Time;
+use crate::delivery::planner::{Allowance, EARLIEST, Micros};
+use crate::delivery::sender::{Planner, Sender};
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::{background, catalog, process};
 use crate::settings;
-use allowance::Allowance;
-use backlog::Backlog;
-use job::Job;
+use clock::Clock;
 use reader::Reader;
 use recorder::Recorder;
 use retention::Retention;
 use session::Session;
-use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
-use sweeps::Sweeps;
-use tenure::Tenure;
+use turn::{Stage, Turn};
 
 const TICK: Duration = Duration::from_millis(200);
+const TICKS_PER_REPORT: u32 = 5;
+const TICKS_PER_TIDYING: u32 = 50;
+/// An endpoint that has waited this long for a turn shows in `health`.
+const PATIENCE: Duration = Duration::from_secs(2);
 /// How long requests in flight may hold up a shutdown. Those cut off are sent again later.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -47,25 +41,26 @@ worker_main!(run_worker);
 
 fn run_worker(ticket: u64) -> Result<()> {
     let Some(seat) = Seat::take(ticket) else { return Ok(()) };
-    let next_visit = match Session::open(seat.database)? {
+    match Session::open(seat.database)? {
         Some(session) => Worker::new(seat, session)?.run(),
-        None => None,
-    };
-    seat.leave(next_visit);
+        None => seat.leave(None, None),
+    }
     Ok(())
 }
 
 struct Worker {
     seat: Seat,
     session: Session,
-    sender: Sender<Job>,
-    backlog: Backlog,
+    clock: Clock,
+    sender: Sender,
     reader: Reader,
     recorder: Recorder,
     retention: Retention,
+    turn: Turn,
     wakes: Allowance,
-    sweeps: Sweeps,
-    tenure: Tenure,
+    /// The planner knows of every commit that had returned by this time.
+    informed_at: Micros,
+    ticks: u32,
     next_tick: Instant,
     /// Until then, the signal to reload may have been lost as the process started.
     has_reloaded: bool,
@@ -74,46 +69,47 @@ struct Worker {
 impl Worker {
     fn new(seat: Seat, session: Session) -> Result<Self> {
         process::raise_descriptor_limit();
-        let sender =
-            process::with_signals_blocked(|| Sender::start(seat.changes(), process::waker())).map_err(|error| {
-                Error::new(code::INSUFFICIENT_RESOURCES, format!("could not start the sender: {error}"))
-            })?;
-        let now = Instant::now();
+        let (clock, now) = (Clock::new(seat), Instant::now());
+        let start = || Sender::start(Planner::new(clock.now(), now), seat.changes(), process::waker());
+        let sender = process::with_signals_blocked(start).map_err(|error| {
+            Error::new(code::INSUFFICIENT_RESOURCES, format!("could not start the sender: {error}"))
+        })?;
         Ok(Self {
             seat,
             session,
+            clock,
             sender,
-            backlog: Backlog::default(),
             reader: Reader::default(),
             recorder: Recorder::new(now),
             retention: Retention::new(now),
+            turn: Turn::new(seat, now),
             wakes: Allowance::new(WAKE_BURST, now),
-            sweeps: Sweeps::new(now),
-            tenure: Tenure::new(now),
+            informed_at: EARLIEST,
+            ticks: 0,
             next_tick: now,
             has_reloaded: false,
         })
     }
 
-    /// Returns how soon a worker is needed again, if at all.
-    fn run(mut self) -> Option<Duration> {
+    fn run(mut self) {
         loop {
-            let informed_at = board::now();
             self.take_news();
-            if self.tick().is_break() || self.should_leave() {
+            let is_database_claimed = self.tick();
+            if is_database_claimed || self.should_leave() {
                 return self.leave();
             }
             if self.session.is_ready() {
                 self.sweep();
-                self.read(informed_at);
-                self.record();
+                self.read();
+                self.write();
                 self.retention.keep_up(&mut self.session, self.recorder.take_count());
             }
-            background::wait(self.time_to_next_work().min(TICK));
+            background::wait(self.time_to_next_work());
         }
     }
 
     fn take_news(&mut self) {
+        self.informed_at = board::unique_time().0;
         let news = self.seat.take_news();
         let settings_changed = background::is_asked_to_reload() || (news.has_reload && !self.has_reloaded);
         if settings_changed {
@@ -121,162 +117,170 @@ impl Worker {
             self.has_reloaded = true;
             self.reader.targets.forget_settings();
         }
-        self.sweeps.owe(news.scope);
         if settings_changed || news.scope == Scope::Everything {
             self.retention.restart();
-            self.forget_everything();
         }
+        if settings_changed || news.scope >= Scope::Unknown {
+            self.reconsider_all();
+        }
+        news.changes.iter().for_each(|(endpoint, _)| self.reader.forget(*endpoint));
+        self.clock.follow(&mut self.session);
+        let is_idle = self.sender.plan(|planner, now| {
+            planner.set_clock(self.clock.now(), now);
+            news.unlisted_since.inspect(|since| planner.rows_unlisted(*since));
+            news.changes.iter().for_each(|(endpoint, since)| planner.endpoint_changed(*endpoint, *since, now));
+            planner.rows_committed(&news.floors, now);
+            planner.is_idle()
+        });
+        self.sender.acknowledge(news.change_count);
         let now = Instant::now();
-        self.tenure.note(!news.floors.is_empty() || !self.is_idle(), board::is_contended(), now);
+        self.turn.note(!is_idle, news.is_seat_wanted, now);
         if !news.floors.is_empty() {
             self.wakes.spend((WAKE_SPACING * news.commits).min(POLL * 2), now);
         }
-        for (endpoint, floor) in news.floors {
-            self.backlog.note(endpoint, floor, &self.sender);
+    }
+
+    fn reconsider_all(&mut self) {
+        self.reader.forget_all();
+        self.seat.unmute_all();
+        self.sender.plan(Planner::all_changed);
+    }
+
+    /// The chores that are too costly for every round. Returns whether a command wants the database to itself.
+    fn tick(&mut self) -> bool {
+        let now = Instant::now();
+        if now < self.next_tick {
+            return false;
         }
-        self.sender.acknowledge(news.changes);
-        self.backlog.feed(self.sender.take_hungry());
+        (self.ticks, self.next_tick) = (self.ticks.wrapping_add(1), now + TICK);
+        background::report_activity(self.turn.is_busy.then_some(c"sending webhooks"));
+        self.session.forget_trouble_older_than(session::RECOVERY);
+        // Requests, their lookups and idle connections each get a third of the spare descriptors.
+        let (descriptors, setting) = (process::make_room_for_sockets() / 3, settings::MAX_CONCURRENCY.get() as usize);
+        self.sender.plan(|planner, _| planner.set_capacity(setting.min(descriptors).max(1)));
+        self.reader.targets.keep_idle_connections(descriptors.max(1));
+        if self.reader.should_retry_locked(now) {
+            self.reconsider_all();
+        }
+        self.seat.report_fault(self.recorder.recent_fault(now));
+        if self.ticks.is_multiple_of(TICKS_PER_REPORT) {
+            let mut kept_waiting = self.sender.plan(|planner, now| planner.kept_waiting(PATIENCE, now));
+            // Waiting for a standby has a check of its own.
+            kept_waiting.retain(|_| self.may_read());
+            self.seat.report_waiting(&kept_waiting, descriptors < setting);
+        }
+        if self.ticks.is_multiple_of(TICKS_PER_TIDYING) {
+            self.sender.plan(Planner::tidy);
+            self.reader.tidy();
+            process::return_free_memory();
+        }
+        catalog::is_claimed(self.seat.database)
     }
 
-    fn forget_everything(&mut self) {
-        self.reader.targets.forget_profiles();
-        self.backlog.reset_all(&self.sender);
-        self.seat.unpark_all();
-        self.sweeps.owe_at_once();
-    }
-
-    fn should_leave(&self) -> bool {
-        let is_done = self.is_idle() && self.retention.has_finished_a_pass();
+    fn should_leave(&mut self) -> bool {
+        let stage = self.turn.stage(self.recorder.has_blocked_attempts(), Instant::now());
+        let has_wound_down = self.sender.plan(|planner, _| {
+            planner.wind_down(stage != Stage::Working);
+            planner.has_wound_down()
+        });
+        let is_done = !self.turn.is_busy && self.retention.has_finished_a_pass();
         background::is_asked_to_stop()
             || self.session.extension_is_gone()
             || self.sender.has_died()
-            || self.sender.inspect(Scheduler::has_wound_down)
-            || (is_done && self.tenure.is_over(self.backlog.time_to_next_read(), Instant::now()))
-    }
-
-    fn is_idle(&self) -> bool {
-        self.backlog.is_idle() && self.sweeps.next().is_none()
-    }
-
-    fn may_read(&self) -> bool {
-        self.session.may_send() && !self.recorder.is_overloaded() && !self.sender.inspect(Scheduler::is_oversupplied)
-    }
-
-    /// The chores that are too costly for every round. Breaks if a command wants the database to itself.
-    fn tick(&mut self) -> ControlFlow<()> {
-        let now = Instant::now();
-        if now < self.next_tick {
-            return ControlFlow::Continue(());
-        }
-        self.next_tick = now + TICK;
-        background::report_activity((!self.is_idle()).then_some(c"sending webhooks"));
-        self.session.forget_trouble_older_than(session::RECOVERY);
-        // Requests, their lookups and idle connections each get a third of the spare descriptors.
-        let limit = (settings::MAX_CONCURRENCY.get() as usize).min(process::make_room_for_sockets() / 3).max(1);
-        self.sender.schedule(|scheduler| {
-            scheduler.capacity = limit;
-            scheduler.wind_down(self.tenure.is_turn_over(now), Instant::now());
-        });
-        self.reader.targets.keep_idle_connections(limit);
-        if self.reader.should_retry_locked(now) {
-            self.forget_everything();
-        }
-        if self.sweeps.is_overdue(now) {
-            self.sweeps.owe(Scope::Overflow);
-            self.backlog.forget_idle();
-            self.sender.schedule(|scheduler| scheduler.forget_idle(now));
-        }
-        if catalog::is_claimed(self.seat.database) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            || has_wound_down
+            || stage == Stage::CutOff
+            || (is_done && self.turn.has_lingered(self.time_to_next_read(), self.reader.targets.holds_access_token()))
     }
 
     fn sweep(&mut self) {
-        let started = Instant::now();
-        let Some(scope) = self.sweeps.due(started) else { return };
-        if scope >= Scope::Unknown {
-            self.forget_everything();
+        if let Some(sweep) = self.sender.plan(Planner::next_sweep)
+            && let Some((heads, reached)) = self.session.transaction(|| Ok(reader::sweep(sweep)))
+        {
+            self.sender.plan(|planner, now| planner.swept(&heads, reached, now));
         }
-        let Some(heads) = self.session.transaction(|| Ok(reader::queue_heads())) else { return };
-        for (endpoint, floor) in heads {
-            self.backlog.lower(endpoint, floor);
-        }
-        self.sweeps.done(started);
     }
 
-    fn read(&mut self, informed_at: Time) {
-        if !self.may_read() || !self.backlog.has_due_endpoint() {
-            return;
-        }
-        let batch = self.session.transaction(|| self.reader.read(&mut self.backlog, informed_at));
+    fn may_read(&self) -> bool {
+        self.session.may_send()
+    }
+
+    fn read(&mut self) {
+        let Some(mut read) = self.may_read().then(|| self.sender.plan(Planner::begin_read)).flatten() else { return };
+        let result = self.session.transaction(|| Ok(self.reader.read(&mut read, &self.sender, self.informed_at)));
         // The read may have seen events that came after the signal, and those expect the new settings.
-        let Some(batch) = batch.filter(|_| self.session.may_send() && !background::is_asked_to_reload()) else {
-            self.backlog.abandon_read();
-            return self.forget_everything();
-        };
-        self.seat.park(&batch.parked);
-        self.backlog.hand_over(batch.jobs, &self.sender);
-        self.recorder.add(batch.ended);
-    }
-
-    fn record(&mut self) {
-        if self.next_record().is_some_and(|at| at <= Instant::now()) {
-            self.record_now();
+        match result.filter(|_| !background::is_asked_to_reload() && self.may_read()) {
+            Some((prepared, held)) => {
+                self.seat.mute(&held);
+                self.sender.plan(|planner, now| planner.end_read(read, prepared, now));
+            }
+            None => self.sender.plan(|planner, now| planner.abandon_read(read, now)),
         }
     }
 
-    fn next_record(&self) -> Option<Instant> {
-        let (uncollected, are_awaited) = self.sender.finished();
-        self.recorder.next_write(uncollected, are_awaited)
+    fn write(&mut self) {
+        let own = self.recorder.next_write();
+        if self.sender.plan(|planner, now| planner.next_write().into_iter().chain(own).any(|at| at <= now)) {
+            self.write_now();
+        }
     }
 
-    fn record_now(&mut self) {
-        self.recorder.add(self.sender.take_finished());
-        for (row, next_due) in self.recorder.write(&mut self.session) {
-            self.backlog.release(&row, next_due);
+    fn write_now(&mut self) {
+        if self.recorder.has_room() {
+            self.recorder.add(self.sender.plan(Planner::begin_write));
         }
-        self.backlog.set_blocked(self.recorder.blocked_endpoints());
+        let settled = self.recorder.write(&mut self.session, &self.clock);
+        self.turn.has_sent |= !settled.is_empty();
+        self.sender.plan(|planner, now| {
+            planner.settled(&settled, now);
+            planner.set_blocked(self.recorder.blocked_endpoints(), now);
+        });
+    }
+
+    fn time_to_next_read(&self) -> Option<Duration> {
+        self.sender.plan(|planner, now| planner.next_read(now).map(|at| at - now))
     }
 
     fn time_to_next_work(&mut self) -> Duration {
-        let will_poll = self.wakes.available_from() > Instant::now();
+        let now = Instant::now();
+        let will_poll = self.wakes.available_from() > now;
         // A lock wait inside a transaction resets the latch, so news may have come without a wake-up.
         if self.seat.prepare_to_wait(will_poll) && !will_poll {
             return Duration::ZERO;
         }
-        self.backlog.feed(self.sender.take_hungry());
-        let now = Instant::now();
-        let timed = [self.sweeps.next(), self.next_record(), Some(self.retention.next_step)]
-            .into_iter()
-            .flatten()
-            .map(|at| at - now);
-        let read = self.backlog.time_to_next_read().filter(|_| self.may_read());
-        timed.chain(read).chain(will_poll.then_some(POLL)).min().unwrap_or(TICK).max(self.session.time_to_ready())
+        let timers = [self.recorder.next_write(), self.turn.next_stage(now), Some(self.retention.next_step)];
+        let limit =
+            timers.into_iter().flatten().fold(if will_poll { POLL } else { TICK }, |limit, at| limit.min(at - now));
+        match self.session.time_to_ready() {
+            Duration::ZERO => self.sender.time_to_next_work(limit, self.may_read()),
+            rest => rest.min(TICK),
+        }
     }
 
-    fn leave(mut self) -> Option<Duration> {
-        let was_busy = !self.is_idle();
-        self.sender.schedule(|scheduler| scheduler.capacity = 0);
-        let since = Instant::now();
-        while self.sender.inspect(Scheduler::in_flight) > 0 && since.elapsed() < GRACE {
-            self.record_now();
+    fn leave(mut self) {
+        self.sender.plan(|planner, _| planner.set_capacity(0));
+        let is_cut_off = self.turn.stage(false, Instant::now()) == Stage::CutOff;
+        let deadline = Instant::now() + if is_cut_off { Duration::ZERO } else { GRACE };
+        while self.sender.plan(|planner, now| planner.in_flight() > 0 && now < deadline) {
+            self.write_now();
             background::wait(Duration::from_millis(20));
         }
-        self.recorder.hurry();
-        self.record_now();
-        while self.recorder.has_unwritten() && self.session.is_ready() && !self.session.extension_is_gone() {
-            self.record_now();
+        self.recorder.hurry(&self.sender.plan(|planner, _| planner.endpoints_in_flight()));
+        self.write_now();
+        while (self.recorder.has_unwritten() || self.sender.plan(|planner, _| planner.next_write().is_some()))
+            && self.session.is_ready()
+            && !self.session.extension_is_gone()
+        {
+            self.write_now();
         }
         self.retention.hand_over(&mut self.session);
         self.session.forget_trouble_older_than(Duration::ZERO);
-        if was_busy || self.session.extension_is_gone() {
-            return Some(Duration::ZERO);
-        }
-        [
-            self.backlog.time_to_next_read(),
+        let has_work = !self.sender.plan(|planner, _| planner.is_idle()) || self.session.extension_is_gone();
+        let visits = [
+            has_work.then_some(Duration::ZERO),
+            self.time_to_next_read(),
             self.reader.time_to_retry_locked(),
             Some(self.retention.time_to_next_visit()),
-        ]
-        .into_iter()
-        .flatten()
-        .min()
+        ];
+        self.seat.leave(visits.into_iter().flatten().min(), self.turn.pace());
     }
 }

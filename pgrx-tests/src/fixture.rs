@@ -94,3 +94,27 @@ impl Fixture {
         self.receiver.requests_to(&format!("/{endpoint}")).pop().expect("a request")
     }
 }
+
+impl Db {
+    /// Adds endpoints like this one, far more quickly than `create_endpoint` would. It must use its account's secret.
+    #[track_caller]
+    pub fn copy_endpoint(&self, id: &str, copies: usize) {
+        self.execute(&format!(
+            "WITH original AS (SELECT * FROM webhooks_internal.endpoint WHERE id = '{id}'),
+             copy AS MATERIALIZED (
+               SELECT n, nextval(pg_get_serial_sequence('webhooks_internal.endpoint', 'key')) AS key,
+                 nextval(pg_get_serial_sequence('webhooks_internal.revision', 'id')) AS revision
+               FROM generate_series(1, {copies}) n),
+             revisions AS (
+               INSERT INTO webhooks_internal.revision SELECT new.*
+               FROM original o JOIN webhooks_internal.revision r ON r.id = o.revision, copy c,
+                 jsonb_populate_record(r, jsonb_build_object('id', c.revision, 'endpoint', c.key)) new),
+             subscriptions AS (
+               INSERT INTO webhooks_internal.subscription SELECT s.account, s.pattern, c.key
+               FROM original o JOIN webhooks_internal.subscription s ON s.endpoint = o.key, copy c)
+             INSERT INTO webhooks_internal.endpoint SELECT new.* FROM webhooks_internal.endpoint e, copy c,
+               jsonb_populate_record(e, jsonb_build_object('key', c.key, 'id', e.id || c.n, 'revision', c.revision)) new
+             WHERE e.key = (SELECT key FROM original)"
+        ));
+    }
+}

@@ -1,4 +1,7 @@
 
+CREATE FUNCTION webhooks_internal.endpoint_waits_for(endpoint integer)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_endpoint_waits_for';
+
 -- Why nothing at all is sent, in the words of endpoint_stats.waiting_on.
 CREATE FUNCTION webhooks_internal.database_waits_on() RETURNS text
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -26,8 +29,8 @@ BEGIN
   waiting_on := CASE
     WHEN first.awaits_retry THEN 'retry'
     WHEN lane_starts[1] < first.created_at THEN 'order'
-    WHEN has_rate_limit THEN 'rate limit'
-    WHEN cardinality(lane_starts) > 1 THEN 'order'
+    ELSE coalesce(webhooks_internal.endpoint_waits_for(key),
+      CASE WHEN has_rate_limit THEN 'rate limit' WHEN cardinality(lane_starts) > 1 THEN 'order' END)
   END;
 END $$;
 
@@ -63,7 +66,7 @@ COMMENT ON COLUMN webhooks.endpoint_stats.account IS 'The account.';
 COMMENT ON COLUMN webhooks.endpoint_stats.state IS 'active, inactive or paused.';
 COMMENT ON COLUMN webhooks.endpoint_stats.pending IS 'The number of pending deliveries.';
 COMMENT ON COLUMN webhooks.endpoint_stats.oldest_pending_at IS 'When the oldest of them was queued.';
-COMMENT ON COLUMN webhooks.endpoint_stats.waiting_on IS 'hold, key, retry, rate limit or order; null if nothing holds them back.';
+COMMENT ON COLUMN webhooks.endpoint_stats.waiting_on IS 'hold, key, retry, order, worker, capacity or rate limit; null if nothing holds them back.';
 COMMENT ON COLUMN webhooks.endpoint_stats.last_error IS 'The most recent error.';
 COMMENT ON COLUMN webhooks.endpoint_stats.last_error_at IS 'When it occurred.';
 COMMENT ON COLUMN webhooks.endpoint_stats.last_success_at IS 'When an attempt last succeeded.';

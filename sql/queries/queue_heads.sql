@@ -1,4 +1,9 @@
--- A stopped endpoint's rows are ended at once, whenever they are due.
-SELECT h.endpoint,
-  CASE WHEN (SELECT e.state FROM webhooks_internal.endpoint_status e WHERE e.key = h.endpoint) = 'active' THEN h.due_at ELSE '-infinity' END
-FROM webhooks_internal.queue_head h
+-- Skips through the index from one endpoint to the next, so endpoints with no work cost nothing.
+WITH RECURSIVE head AS (
+  (SELECT endpoint, due_at FROM webhooks_internal.queue WHERE endpoint > $1 ORDER BY endpoint, due_at LIMIT 1)
+  UNION ALL
+  SELECT next.* FROM head, LATERAL (
+    SELECT q.endpoint, q.due_at FROM webhooks_internal.queue q WHERE q.endpoint > head.endpoint ORDER BY q.endpoint, q.due_at LIMIT 1
+  ) next
+)
+SELECT * FROM head LIMIT $2

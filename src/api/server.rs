@@ -9,13 +9,14 @@ use crate::{board, settings};
 
 sql_functions! {
     fn server_status() -> Result<Jsonb> {
-        let (starved, trouble) = board::status(catalog::current_database());
-        Ok(Jsonb::of(&serde_json::json!({
-            "preloaded": board::exists(),
-            "starved": starved,
-            "trouble": trouble,
-            "ca_problem": settings::ca_file().and_then(|path| trust::read_ca_file(&path).err()),
-        })))
+        let mut status = serde_json::json!(board::status(catalog::current_database()));
+        status["preloaded"] = board::exists().into();
+        status["ca_problem"] = settings::ca_file().and_then(|path| trust::read_ca_file(&path).err()).into();
+        Ok(Jsonb::of(&status))
+    }
+
+    fn endpoint_waits_for(endpoint: i32) -> Result<Option<String>> {
+        Ok(board::waits_for(catalog::current_database(), endpoint).map(str::to_owned))
     }
 
     fn keep_events_seconds() -> Result<i32> {

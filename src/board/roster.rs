@@ -1,27 +1,35 @@
-//! Which databases have a worker, want one, or have one that is failing.
+//! Which databases have a worker or want one. A *seat* is the board's room for one worker.
 
 use super::inbox::Inbox;
+use super::prepared::Prepared;
+use super::status::{Message, Report};
+use crate::delivery::planner::Micros;
 use crate::postgres::Oid;
 use crate::postgres::shared::Latch;
 use bytemuck::Zeroable;
 use std::time::Duration;
 
-/// The most workers at once, however many processes the server allows.
-pub const SEATS: usize = 32;
 const LISTED_DATABASES: usize = 256;
-const TROUBLE_BYTES: usize = 252;
+
+pub struct Roster<'a> {
+    pub lists: &'a mut Lists,
+    pub(super) seats: &'a mut [Place],
+}
 
 #[derive(Zeroable)]
-pub struct Roster {
+pub struct Lists {
     pub launcher: Latch,
-    pub seats: [Place; SEATS],
+    /// The launcher has been unable to start any worker for a while.
+    pub starved: bool,
+    /// How many workers may keep their processes for slow requests while other databases wait.
+    pub slow_limit: usize,
     last_ticket: u64,
     wanted: [u32; LISTED_DATABASES],
     /// More databases asked than the list holds.
     all_wanted: bool,
-    /// The launcher has been unable to start any worker for a while.
-    pub starved: bool,
-    troubles: [(u32, [u8; TROUBLE_BYTES]); SEATS],
+    pub(super) kept_waiting: [u32; LISTED_DATABASES],
+    pub(super) troubles: [(u32, Message); 32],
+    pub(super) prepared: Prepared,
 }
 
 /// The launcher assigns and clears a seat, so that no note falls between two workers.
@@ -30,43 +38,65 @@ pub struct Place {
     database: u32,
     ticket: u64,
     pub latch: Latch,
+    is_slow: bool,
+    pub clock_offset: Micros,
     left_in_order: bool,
     next_visit_millis: u64,
+    pace: Pace,
     pub inbox: Inbox,
+    pub report: Report,
 }
 
-pub enum Departure {
-    Failed,
-    Finished { next_visit: Option<Duration> },
+/// How quickly a database's worker gave up its process the last time that it sent anything.
+#[derive(Clone, Copy, Default, PartialEq, Zeroable)]
+#[repr(u8)]
+pub enum Pace {
+    #[default]
+    Unknown = 0,
+    Prompt,
+    Slow,
 }
 
-impl Roster {
+pub struct Departure {
+    pub database: Oid,
+    pub has_failed: bool,
+    pub next_visit: Option<Duration>,
+    pub pace: Pace,
+    pub clock_offset: Micros,
+}
+
+impl Roster<'_> {
     pub fn seat_of(&self, database: Oid) -> Option<usize> {
         self.seats.iter().position(|seat| seat.database == database.to_u32())
     }
 
+    pub fn seats_taken(&self) -> usize {
+        self.seats.iter().filter(|seat| seat.database != 0).count()
+    }
+
     /// Returns whom to wake.
-    pub fn ask_for_worker(&mut self, database: Oid) -> Latch {
-        match self.wanted.iter_mut().find(|listed| **listed == 0 || **listed == database.to_u32()) {
+    pub(super) fn ask_for_worker(&mut self, database: Oid) -> Latch {
+        match self.lists.wanted.iter_mut().find(|listed| **listed == 0 || **listed == database.to_u32()) {
             Some(listed) if *listed != 0 => return Latch::default(),
             Some(free) => *free = database.to_u32(),
-            None => self.all_wanted = true,
+            None => self.lists.all_wanted = true,
         }
-        self.launcher
+        self.lists.launcher
     }
 
     /// `None` stands for every database.
     pub fn take_wanted(&mut self) -> Option<Vec<Oid>> {
-        let listed =
-            self.wanted.iter_mut().map(std::mem::take).take_while(|database| *database != 0).map(Oid::from).collect();
-        (!std::mem::take(&mut self.all_wanted)).then_some(listed)
+        let listed = self.lists.wanted.iter_mut().map(std::mem::take).take_while(|database| *database != 0);
+        let listed = listed.map(Oid::from).collect();
+        (!std::mem::take(&mut self.lists.all_wanted)).then_some(listed)
     }
 
     /// Returns the ticket with which the worker finds its seat.
-    pub fn assign(&mut self, database: Oid) -> Option<u64> {
+    pub fn assign(&mut self, database: Oid, pace: Pace, clock_offset: Micros) -> Option<u64> {
         let seat = self.seats.iter_mut().find(|seat| seat.database == 0)?;
-        self.last_ticket += 1;
-        (seat.database, seat.ticket) = (database.to_u32(), self.last_ticket);
+        self.lists.last_ticket += 1;
+        (seat.database, seat.ticket) = (database.to_u32(), self.lists.last_ticket);
+        (seat.pace, seat.is_slow, seat.clock_offset) = (pace, pace == Pace::Slow, clock_offset);
         Some(seat.ticket)
     }
 
@@ -76,15 +106,35 @@ impl Roster {
         }
     }
 
-    pub fn occupy(&mut self, ticket: u64, latch: Latch) -> Option<(usize, Oid)> {
+    pub(super) fn occupy(&mut self, ticket: u64, latch: Latch) -> Option<(usize, Oid)> {
         let index = self.seats.iter().position(|seat| seat.ticket == ticket)?;
         self.seats[index].latch = latch;
         Some((index, self.seats[index].database.into()))
     }
 
-    pub fn vacate(&mut self, latch: Latch) {
+    pub(super) fn vacate(&mut self, latch: Latch) {
         self.seats.iter_mut().filter(|seat| seat.latch == latch).for_each(|seat| seat.latch = Latch::default());
-        self.launcher.set();
+        self.lists.launcher.set();
+    }
+
+    pub fn has_room_for_slow(&self) -> bool {
+        self.seats.iter().filter(|seat| seat.is_slow).count() < self.lists.slow_limit
+    }
+
+    pub(super) fn make_slow(&mut self, index: usize) -> bool {
+        self.seats[index].is_slow |= self.has_room_for_slow();
+        self.seats[index].is_slow
+    }
+
+    /// Tells each worker whether a waiting database could use its process.
+    pub fn set_wanted_seats(&mut self, is_any_waiting: bool, are_all_slow: bool) {
+        let could_use_any = !are_all_slow || self.has_room_for_slow();
+        for seat in self.seats.iter_mut().filter(|seat| seat.database != 0) {
+            let is_wanted = is_any_waiting && (could_use_any || seat.is_slow);
+            if !std::mem::replace(&mut seat.inbox.is_seat_wanted, is_wanted) && is_wanted {
+                seat.latch.set();
+            }
+        }
     }
 
     /// Postgres discards the signal to reload if it comes while a worker is starting.
@@ -93,48 +143,27 @@ impl Roster {
     }
 
     /// Clears the seats that nobody sits in or, by `is_expected`, is on the way to.
-    pub fn clear_empty_seats(&mut self, is_expected: impl Fn(Oid) -> bool) -> Vec<(Oid, Departure)> {
-        let empty = self
-            .seats
-            .iter_mut()
-            .filter(|seat| seat.database != 0 && !seat.latch.is_someone() && !is_expected(seat.database.into()));
-        empty.map(|seat| (seat.database.into(), seat.clear())).collect()
-    }
-
-    pub fn trouble(&self, database: Oid) -> Option<String> {
-        let (_, message) = self.troubles.iter().find(|(troubled, _)| *troubled == database.to_u32())?;
-        Some(String::from_utf8_lossy(message).trim_end_matches('\0').to_owned())
-    }
-
-    pub fn set_trouble(&mut self, database: Oid, message: Option<&str>) {
-        let database = database.to_u32();
-        self.troubles
-            .iter_mut()
-            .filter(|(troubled, _)| *troubled == database)
-            .for_each(|entry| *entry = Zeroable::zeroed());
-        if let Some(message) = message {
-            let at = self.troubles.iter().position(|(troubled, _)| *troubled == 0).unwrap_or(database as usize % SEATS);
-            let (length, mut bytes) = (message.floor_char_boundary(TROUBLE_BYTES), [0; TROUBLE_BYTES]);
-            bytes[..length].copy_from_slice(&message.as_bytes()[..length]);
-            self.troubles[at] = (database, bytes);
-        }
+    pub fn clear_empty_seats(&mut self, is_expected: impl Fn(Oid) -> bool) -> Vec<Departure> {
+        let is_empty =
+            |seat: &&mut Place| seat.database != 0 && !seat.latch.is_someone() && !is_expected(seat.database.into());
+        self.seats.iter_mut().filter(is_empty).map(Place::clear).collect()
     }
 }
 
 impl Place {
-    pub fn announce_departure(&mut self, next_visit: Option<Duration>) {
-        self.left_in_order = true;
+    pub fn announce_departure(&mut self, next_visit: Option<Duration>, pace: Option<Pace>) {
+        (self.left_in_order, self.pace) = (true, pace.unwrap_or(self.pace));
         self.next_visit_millis = next_visit.map_or(u64::MAX, |wait| wait.as_millis() as u64);
     }
 
     fn clear(&mut self) -> Departure {
         let next_visit = match self.next_visit_millis {
-            _ if !self.inbox.is_empty() => Some(Duration::ZERO),
+            _ if self.inbox.has_news() => Some(Duration::ZERO),
             u64::MAX => None,
             millis => Some(Duration::from_millis(millis)),
         };
-        let departure = if self.left_in_order { Departure::Finished { next_visit } } else { Departure::Failed };
+        let Self { database, left_in_order, pace, clock_offset, .. } = *self;
         bytemuck::write_zeroes(self);
-        departure
+        Departure { database: database.into(), has_failed: !left_in_order, next_visit, pace, clock_offset }
     }
 }

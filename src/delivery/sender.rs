@@ -1,14 +1,18 @@
-//! The two threads that run what the scheduler starts, each request as a task.
+//! The two threads that run what the planner starts, each request as a task.
 //!
 //! They take the next jobs themselves, so the database thread is involved only once a batch.
 
-use super::attempt::{Outcome, Reply, refusal};
-use super::scheduler::{Feedback, Scheduler, Started, Ticket};
+use super::attempt::{Outcome, Reply, Target, refusal};
+use super::envelope::Body;
+use super::planner::{self, Answer, Feedback, Request, Ticket};
+use super::profile::Profile;
+use super::signature::Message;
 use super::transport::{self, handshake};
-use crate::id::EndpointKey;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{Builder, JoinHandle};
@@ -21,56 +25,57 @@ use tokio::time::sleep_until;
 const MAX_LEAD: usize = 16;
 const PAUSE_AFTER_SHORTAGE: Duration = Duration::from_millis(100);
 
-pub trait Job: Send + 'static {
-    /// What is left of a job when it is done, without its payload.
-    type Receipt: Send;
+pub type Planner = planner::Planner<Payload, Report>;
 
-    fn run(&self) -> impl Future<Output = Outcome> + Send;
-    fn into_receipt(self) -> Self::Receipt;
-    /// Whether other deliveries wait until this one is recorded.
-    fn is_awaited(&self) -> bool;
+/// What a request needs beside its row.
+pub struct Payload {
+    pub target: Arc<Target>,
+    pub body: Arc<Body>,
 }
 
-pub struct Sender<J: Job> {
-    shared: Arc<Shared<J>>,
+pub struct Report {
+    pub outcome: Outcome,
+    /// Missing if the delivery never became a request.
+    pub profile: Option<Arc<Profile>>,
+    pub ended: Instant,
+}
+
+pub struct Sender {
+    shared: Arc<Shared>,
     threads: [JoinHandle<()>; 2],
 }
 
-struct Shared<J: Job> {
-    state: Mutex<State<J>>,
+struct Shared {
+    state: Mutex<State>,
     /// Counts committed changes to endpoints. Nothing starts until the owner has seen them all.
     changes: &'static AtomicU64,
     wake_owner: Box<dyn Fn() + Send + Sync>,
     wake_senders: [Notify; 2],
 }
 
-struct State<J: Job> {
-    scheduler: Scheduler<J>,
+struct State {
+    planner: Planner,
     changes_seen: u64,
     paused_until: Option<Instant>,
-    finished: Vec<(J::Receipt, Outcome)>,
-    is_awaited: bool,
+    /// Until when the owner sleeps, and whether it would read. `None` while it is awake.
+    owner_sleep: Option<(Instant, bool)>,
 }
 
-struct Done<J: Job> {
-    ticket: Ticket,
-    is_awaited: bool,
-    receipt: J::Receipt,
-    outcome: Outcome,
+impl Report {
+    pub fn unsent(outcome: Outcome) -> Self {
+        Self { outcome, profile: None, ended: Instant::now() }
+    }
 }
 
-impl<J: Job> Sender<J> {
+impl Sender {
     /// The threads, and those that they start for lookups, inherit the caller's signal mask.
-    pub fn start(changes: &'static AtomicU64, wake_owner: impl Fn() + Send + Sync + 'static) -> std::io::Result<Self> {
-        let state = State {
-            scheduler: Scheduler::new(0, Instant::now()),
-            changes_seen: 0,
-            paused_until: None,
-            finished: Vec::new(),
-            is_awaited: false,
-        };
+    pub fn start(
+        planner: Planner,
+        changes: &'static AtomicU64,
+        wake_owner: impl Fn() + Send + Sync + 'static,
+    ) -> std::io::Result<Self> {
         let shared = Arc::new(Shared {
-            state: Mutex::new(state),
+            state: Mutex::new(State { planner, changes_seen: 0, paused_until: None, owner_sleep: None }),
             changes,
             wake_owner: Box::new(wake_owner),
             wake_senders: Default::default(),
@@ -88,11 +93,14 @@ impl<J: Job> Sender<J> {
         self.threads.iter().any(JoinHandle::is_finished)
     }
 
-    /// Lets the owner change the schedule, then has whatever that made possible started.
-    pub fn schedule<T>(&self, change: impl FnOnce(&mut Scheduler<J>) -> T) -> T {
+    /// Gives the owner the planner and the time, then has whatever that made possible started.
+    pub fn plan<T>(&self, work: impl FnOnce(&mut Planner, Instant) -> T) -> T {
         let mut state = self.shared.state.lock();
-        let result = change(&mut state.scheduler);
-        let has_work = state.scheduler.next_opening().is_some();
+        state.owner_sleep = None;
+        let before = state.planner.next_start();
+        // The time is read under the lock, so that the planner's never goes back.
+        let result = work(&mut state.planner, Instant::now());
+        let has_work = state.planner.next_start().is_some_and(|at| Some(at) != before);
         drop(state);
         if has_work {
             self.shared.wake_senders[0].notify_one();
@@ -100,43 +108,32 @@ impl<J: Job> Sender<J> {
         result
     }
 
-    /// The owner has withdrawn every job that the first `changes` changes made stale.
+    /// The owner has told the planner of the first `changes` changes.
     pub fn acknowledge(&self, changes: u64) {
         if std::mem::replace(&mut self.shared.state.lock().changes_seen, changes) != changes {
             self.shared.wake_senders[0].notify_one();
         }
     }
 
-    pub fn inspect<T>(&self, read: impl FnOnce(&Scheduler<J>) -> T) -> T {
-        read(&self.shared.state.lock().scheduler)
-    }
-
-    pub fn take_hungry(&self) -> Vec<EndpointKey> {
-        std::mem::take(&mut self.shared.state.lock().scheduler.hungry)
-    }
-
-    /// How many results wait to be taken, and whether any of them is awaited.
-    pub fn finished(&self) -> (usize, bool) {
-        let state = self.shared.state.lock();
-        (state.finished.len(), state.is_awaited)
-    }
-
-    /// The owner is woken for the first result after this call, and for the first that is awaited.
-    pub fn take_finished(&self) -> Vec<(J::Receipt, Outcome)> {
-        let mut state = self.shared.state.lock();
-        state.is_awaited = false;
-        std::mem::take(&mut state.finished)
+    /// How long the owner may sleep, up to `limit`. It is woken if the planner comes to need it sooner.
+    pub fn time_to_next_work(&self, limit: Duration, may_read: bool) -> Duration {
+        let (mut state, now) = (self.shared.state.lock(), Instant::now());
+        let until = state.planner.next_wake(may_read, now).map_or(now + limit, |at| at.min(now + limit));
+        state.owner_sleep = Some((until, may_read));
+        until - now
     }
 }
 
-impl<J: Job> Shared<J> {
+type Done = (Ticket, Feedback, Report);
+
+impl Shared {
     async fn send(&self, side: usize) {
         let (mut running, mut done) = (JoinSet::new(), Vec::new());
         loop {
             let (started, alarm) = self.exchange(side, running.len(), &mut done);
-            for started in started {
+            for request in started {
                 // Boxed, or spawning would copy its several kilobytes many times.
-                running.spawn(Box::pin(run(started)));
+                running.spawn(Box::pin(run(request)));
             }
             let first = tokio::select! {
                 biased;
@@ -150,31 +147,28 @@ impl<J: Job> Shared<J> {
     }
 
     /// Reports what is done. Returns what to start, and when to ask again if nothing else happens.
-    fn exchange(&self, side: usize, running: usize, done: &mut Vec<Done<J>>) -> (Vec<Started<J>>, Option<Instant>) {
-        let mut state = self.state.lock();
-        // Read under the lock, so that the scheduler's clock never goes back.
-        let now = Instant::now();
-        let news_before = state.news();
-        for Done { ticket, is_awaited, receipt, outcome } in done.drain(..) {
-            state.scheduler.finish(ticket, feedback(&outcome), now);
-            if matches!(outcome, Outcome::Deferred) {
-                state.paused_until = Some(now + PAUSE_AFTER_SHORTAGE);
+    fn exchange(&self, side: usize, running: usize, done: &mut Vec<Done>) -> (Vec<Request<Payload>>, Option<Instant>) {
+        let mut guard = self.state.lock();
+        let (State { planner, changes_seen, paused_until, owner_sleep }, now) = (&mut *guard, Instant::now());
+        for (ticket, feedback, report) in done.drain(..) {
+            if matches!(report.outcome, Outcome::Deferred) {
+                *paused_until = Some(now + PAUSE_AFTER_SHORTAGE);
             }
-            state.is_awaited |= is_awaited;
-            state.finished.push((receipt, outcome));
+            planner.finish(ticket, feedback, report, now);
         }
-        state.scheduler.count_as_recent(handshake::waiting());
-        state.paused_until.take_if(|until| *until <= now);
-        let theirs = state.scheduler.in_flight() - running;
+        planner.set_handshakes(handshake::waiting());
+        paused_until.take_if(|until| *until <= now);
+        let theirs = planner.in_flight() - running;
         let share = (theirs + MAX_LEAD).saturating_sub(running);
-        let (mut started, mut alarm) = (Vec::new(), state.paused_until);
-        if alarm.is_none() && state.changes_seen == self.changes.load(Ordering::Acquire) {
-            started.extend(std::iter::from_fn(|| state.scheduler.start_next(now)).take(share));
-            alarm = state.scheduler.next_opening();
+        let (mut started, mut alarm) = (Vec::new(), *paused_until);
+        if alarm.is_none() && *changes_seen == self.changes.load(Ordering::Acquire) {
+            started.extend(std::iter::from_fn(|| planner.start_next(now)).take(share));
+            alarm = planner.next_start();
         }
-        let has_news = state.news() != news_before;
-        drop(state);
-        if has_news {
+        let is_needed = |(until, may_read): &mut _| planner.next_wake(*may_read, now).is_some_and(|at| at < *until);
+        let wakes_owner = owner_sleep.take_if(is_needed).is_some();
+        drop(guard);
+        if wakes_owner {
             (self.wake_owner)();
         }
         // The other thread has room whenever this one has none, so what is left to start falls to it.
@@ -185,24 +179,33 @@ impl<J: Job> Shared<J> {
     }
 }
 
-impl<J: Job> State<J> {
-    fn news(&self) -> [bool; 3] {
-        [!self.finished.is_empty(), self.is_awaited, !self.scheduler.hungry.is_empty()]
-    }
+async fn run(Request { payload: Payload { target, body }, ticket }: Request<Payload>) -> Done {
+    let row = &ticket.row;
+    let message = Message { event_id: &row.event_id, delivery_id: &row.id, body: body.bytes(row.envelope) };
+    let (mut cost, mut ended) = (Duration::ZERO, Instant::now());
+    let outcome = {
+        let mut sending = pin!(AssertUnwindSafe(target.send(&message)).catch_unwind());
+        let timed = poll_fn(|context| {
+            let (began, poll) = (Instant::now(), sending.as_mut().poll(context));
+            ended = Instant::now();
+            cost += ended - began;
+            poll
+        });
+        timed.await.unwrap_or_else(|_| Outcome::Refused(refusal("An internal error occurred; the server log has it.")))
+    };
+    let feedback = Feedback { answer: answer(&outcome), cost };
+    (ticket, feedback, Report { outcome, profile: Some(target.profile.clone()), ended })
 }
 
-async fn run<J: Job>(Started { job, ticket }: Started<J>) -> Done<J> {
-    let outcome = (AssertUnwindSafe(job.run()).catch_unwind().await)
-        .unwrap_or_else(|_| Outcome::Refused(refusal("An internal error occurred; the server log has it.")));
-    Done { ticket, outcome, is_awaited: job.is_awaited(), receipt: job.into_receipt() }
-}
-
-fn feedback(outcome: &Outcome) -> Feedback {
-    let Outcome::Attempted(attempt) = outcome else { return Feedback::Other };
-    match attempt.reply {
-        _ if attempt.succeeded() => Feedback::Succeeded,
-        Reply::Status { code: 429, .. } => Feedback::Overloaded,
-        Reply::TimedOut | Reply::Unresolved => Feedback::TimedOut,
-        _ => Feedback::Other,
+fn answer(outcome: &Outcome) -> Answer {
+    match outcome {
+        Outcome::Attempted(attempt) if !attempt.is_excused => match attempt.reply {
+            _ if attempt.succeeded() => Answer::Success,
+            Reply::Status { code: 429 | 502 | 504, .. } => Answer::Overloaded,
+            Reply::TimedOut | Reply::Unresolved => Answer::TimedOut,
+            _ => Answer::OtherFailure,
+        },
+        Outcome::Postponed(_) => Answer::Postponed,
+        _ => Answer::Void,
     }
 }

@@ -7,9 +7,10 @@ use crate::board::{self, Scope};
 use crate::id::EndpointKey;
 use crate::postgres::datum::Time;
 use crate::postgres::error::{Error, Level, code};
-use crate::postgres::{catalog, wal};
+use crate::postgres::{catalog, hooks, wal};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
+use std::ffi::CStr;
 
 #[derive(Default)]
 struct Notes {
@@ -55,6 +56,11 @@ pub fn warn_unless_preloaded() {
 
 pub fn before_commit() {
     NOTES.with_borrow_mut(|notes| {
+        if let Some(name) = hooks::take_prepared_name() {
+            let floors =
+                notes.iter().flat_map(|notes| notes.floors.iter().map(|(endpoint, floor)| (*endpoint, *floor)));
+            board::note_prepared(&name, floors, notes.as_ref().map(|notes| notes.scope).unwrap_or_default());
+        }
         if let Some(notes) = notes
             && wal::commit_skips_flush()
         {
@@ -65,6 +71,8 @@ pub fn before_commit() {
 }
 
 pub fn transaction_ended(committed: bool) {
+    // One that failed before it could be prepared must not name the next.
+    hooks::take_prepared_name();
     let Some(notes) = NOTES.take() else { return };
     if notes.commits_unflushed {
         board::end_unflushed_commit();
@@ -75,10 +83,9 @@ pub fn transaction_ended(committed: bool) {
     }
 }
 
-/// Its notes stayed with the session that prepared it, so it may have done anything.
-pub fn prepared_transaction_committed() {
+pub fn prepared_transaction_committed(name: Option<&CStr>) {
     if catalog::extension().is_some() {
-        board::post(catalog::current_database(), [], Scope::Unknown);
+        board::post_prepared(catalog::current_database(), name);
     }
 }
 

@@ -1,5 +1,6 @@
-//! This process: its latch, its threads and its descriptors.
+//! This process: its latch, its clocks, its threads, its memory and its descriptors.
 
+use super::datum::{FromSql, Time};
 use super::error::{Error, Result, code};
 use pgrx::pg_sys;
 use std::io;
@@ -10,6 +11,33 @@ use std::time::Duration;
 pub fn is_preloading() -> bool {
     // SAFETY: it only reads a global.
     unsafe { pg_sys::process_shared_preload_libraries_in_progress }
+}
+
+pub fn max_worker_processes() -> usize {
+    // SAFETY: it only reads a setting.
+    unsafe { pg_sys::max_worker_processes as usize }
+}
+
+pub fn transaction_start() -> Time {
+    // SAFETY: it only reads a global, and a `timestamptz` is passed by value.
+    unsafe { Time::from_datum(pg_sys::GetCurrentTransactionStartTimestamp().into()) }
+}
+
+/// Unlike an `Instant`, it can be compared between processes, and counts the time that the machine was suspended.
+pub fn micros_since_boot() -> i64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it fills in the one structure.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+    time.tv_sec * 1_000_000 + time.tv_nsec / 1000
+}
+
+/// glibc by itself gives back only the free memory at the end of a heap.
+pub fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no precondition.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 pub fn check_for_interrupts() {

@@ -1,4 +1,4 @@
-//! One structure in shared memory: a part behind a lock, and a part of atomics.
+//! One structure in shared memory: a part behind a lock and a part of atomics, and a row of items in each.
 
 use super::error::boundary;
 use bytemuck::Zeroable;
@@ -6,7 +6,7 @@ use pgrx::pg_sys;
 use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 
 const NAME: &CStr = c"webhooks";
 
@@ -20,53 +20,66 @@ static RESERVATION: OnceLock<Reservation> = OnceLock::new();
 static MEMORY: AtomicPtr<u8> = AtomicPtr::new(std::ptr::null_mut());
 static LOCK: AtomicPtr<pg_sys::LWLock> = AtomicPtr::new(std::ptr::null_mut());
 
-#[repr(C)]
-struct Layout<Locked, Atomic>(Atomic, Locked);
+/// The items follow it, and then their counters.
+#[repr(C, align(8))]
+struct Layout<Locked, Atomic, Item>(Atomic, Locked, [Item; 0]);
 
-/// Both parts start as zeros, also after a crash.
-pub struct Shared<Locked, Atomic> {
-    reserved: OnceLock<()>,
-    parts: PhantomData<fn() -> (Locked, Atomic)>,
+/// Everything starts as zeros, also after a crash.
+pub struct Shared<Locked, Atomic, Item> {
+    items: OnceLock<usize>,
+    parts: PhantomData<fn(Locked, Atomic, Item)>,
 }
 
-impl<Locked: Zeroable, Atomic: Zeroable + Sync> Shared<Locked, Atomic> {
+impl<Locked: Zeroable, Atomic: Zeroable + Sync, Item: Zeroable> Shared<Locked, Atomic, Item> {
     pub const fn new() -> Self {
-        Self { reserved: OnceLock::new(), parts: PhantomData }
+        Self { items: OnceLock::new(), parts: PhantomData }
     }
 
     /// Only while the postmaster loads us.
-    pub fn reserve(&self) {
+    pub fn reserve(&self, items: usize) {
         // SAFETY: the postmaster has one thread, and our hooks call the ones that they replace.
         let reservation = unsafe {
             Reservation {
-                size: size_of::<Layout<Locked, Atomic>>(),
+                size: Self::counters_offset(items) + items * size_of::<AtomicU64>(),
                 previous_request: std::ptr::replace(&raw mut pg_sys::shmem_request_hook, Some(request)),
                 previous_startup: std::ptr::replace(&raw mut pg_sys::shmem_startup_hook, Some(startup)),
             }
         };
         assert!(RESERVATION.set(reservation).is_ok(), "there is one shared structure");
-        self.reserved.get_or_init(|| ());
+        self.items.get_or_init(|| items);
     }
 
     /// `None` when the library was not preloaded. Any thread may use the result.
     pub fn atomics(&self) -> Option<&'static Atomic> {
         // SAFETY: the memory stays mapped until the process ends, and zeros are a valid value.
-        self.layout().map(|layout| unsafe { &(*layout).0 })
+        self.layout().map(|(layout, _)| unsafe { &(*layout).0 })
     }
 
-    pub fn locked<T>(&self, work: impl FnOnce(&mut Locked) -> T) -> Option<T> {
-        let layout = self.layout()?;
-        // SAFETY: the lock makes the reference exclusive. After a panic the abort releases it.
+    /// The counter that belongs to an item, and needs no lock.
+    pub fn counter(&self, index: usize) -> &'static AtomicU64 {
+        let (layout, items) = self.layout().filter(|(_, items)| index < *items).expect("an item");
+        // SAFETY: it is aligned and within the reservation, which stays mapped until the process ends.
+        unsafe { &*layout.byte_add(Self::counters_offset(items)).cast::<AtomicU64>().add(index) }
+    }
+
+    pub fn locked<T>(&self, work: impl FnOnce(&mut Locked, &mut [Item]) -> T) -> Option<T> {
+        let (layout, items) = self.layout()?;
+        // SAFETY: the lock makes the references exclusive. After a panic the abort releases it.
         unsafe {
             pg_sys::LWLockAcquire(LOCK.load(Relaxed), pg_sys::LWLockMode::LW_EXCLUSIVE);
-            let result = work(&mut (*layout).1);
+            let result = work(&mut (*layout).1, std::slice::from_raw_parts_mut(layout.add(1).cast(), items));
             pg_sys::LWLockRelease(LOCK.load(Relaxed));
             Some(result)
         }
     }
 
-    fn layout(&self) -> Option<*mut Layout<Locked, Atomic>> {
-        self.reserved.get().map(|()| MEMORY.load(Relaxed)).filter(|memory| !memory.is_null()).map(<*mut u8>::cast)
+    fn counters_offset(items: usize) -> usize {
+        (size_of::<Layout<Locked, Atomic, Item>>() + items * size_of::<Item>()).next_multiple_of(size_of::<AtomicU64>())
+    }
+
+    fn layout(&self) -> Option<(*mut Layout<Locked, Atomic, Item>, usize)> {
+        let (items, memory) = (*self.items.get()?, MEMORY.load(Relaxed));
+        (!memory.is_null()).then_some((memory.cast(), items))
     }
 }
 

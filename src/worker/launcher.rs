@@ -1,10 +1,12 @@
 //! The one process that starts a worker for each database with work.
 
-use crate::board::{self, Departure, Roster};
+use crate::board::{self, Departure, Pace, clock};
+use crate::delivery::planner::Micros;
 use crate::postgres::background::{self, Handle};
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::shared::Latch;
-use crate::postgres::{Oid, catalog, transaction};
+use crate::postgres::{Oid, catalog, process, transaction};
+use crate::settings;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -14,6 +16,10 @@ const POLL: Duration = Duration::from_millis(100);
 const CLOSED_DATABASE_POLL: Duration = Duration::from_secs(30);
 /// Parallel queries take worker processes for moments, which is no cause for alarm.
 const STARVATION: Duration = Duration::from_secs(1);
+/// A database that has waited this long for a process says so in `health`.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// Nor does anything wake us when the wall clock is set.
+const CLOCK_POLL: Duration = Duration::from_secs(1);
 
 pub fn register() {
     background::register_permanent("webhooks launcher", "run_launcher");
@@ -23,18 +29,19 @@ worker_main!(run_launcher);
 
 fn run_launcher(_: u64) -> Result<()> {
     background::connect(None);
-    board::roster(|roster| roster.launcher = Latch::own());
-    let mut launcher = Launcher { visit_all: true, ..Launcher::default() };
+    board::roster(|roster| roster.lists.launcher = Latch::own());
+    let mut launcher = Launcher { visit_all: true, clock_offset: clock::offset(), ..Launcher::default() };
     while !background::is_asked_to_stop() {
         if background::is_asked_to_reload() {
             background::reload_settings();
-            board::roster(Roster::announce_reload);
+            board::roster(|roster| roster.announce_reload());
             launcher.hasten_planned_visits();
         }
         launcher.reap();
+        launcher.follow_clock();
         launcher.take_requests();
         let wait = launcher.start_due_workers();
-        background::wait(wait);
+        background::wait(wait.min(CLOCK_POLL));
     }
     background::exit_to_restart();
     Ok(())
@@ -44,7 +51,12 @@ fn run_launcher(_: u64) -> Result<()> {
 struct Launcher {
     running: HashMap<Oid, Handle>,
     visits: HashMap<Oid, Visit>,
+    /// What each database's last worker left for the next: its pace and its clock's offset.
+    known: HashMap<Oid, (Pace, Micros)>,
     visit_all: bool,
+    clock_offset: Micros,
+    /// Every other process goes to the database that is likeliest to give it back soon.
+    favours_prompt: bool,
     starved_since: Option<Instant>,
 }
 
@@ -68,15 +80,22 @@ impl Launcher {
         self.running.retain(|_, handle| !handle.has_stopped());
         let departures =
             board::roster(|roster| roster.clear_empty_seats(|database| self.running.contains_key(&database)));
-        for (database, departure) in departures {
-            match departure {
-                Departure::Finished { next_visit: None } => {}
-                Departure::Finished { next_visit: Some(wait) } => self.plan(database, wait, true),
-                Departure::Failed => {
-                    board::roster(|roster| roster.set_trouble(database, Some("the worker exited unexpectedly")));
-                    self.plan(database, AFTER_FAILURE, false);
-                }
+        for Departure { database, has_failed, next_visit, pace, clock_offset } in departures {
+            self.known.insert(database, (pace, clock_offset));
+            if has_failed {
+                board::roster(|roster| roster.set_trouble(database, Some("the worker exited unexpectedly")));
+                self.plan(database, AFTER_FAILURE, false);
+            } else if let Some(wait) = next_visit {
+                self.plan(database, wait, true);
             }
+        }
+    }
+
+    /// When the wall clock jumps ahead, each database's retries must move with it.
+    fn follow_clock(&mut self) {
+        let offset = clock::offset();
+        if offset - std::mem::replace(&mut self.clock_offset, offset) > clock::JUMP {
+            self.hasten_planned_visits();
         }
     }
 
@@ -89,7 +108,10 @@ impl Launcher {
 
     /// Returns how long there is nothing to do.
     fn start_due_workers(&mut self) -> Duration {
-        let mut contended = false;
+        let limit = worker_limit();
+        // One process is kept from slow databases, so that the others never wait for a timeout.
+        board::roster(|roster| roster.lists.slow_limit = (limit - 1).max(1));
+        let mut waiting = Vec::new();
         if self.visit_all || self.time_to_next_visit() == Some(Duration::ZERO) {
             let Ok(databases) = transaction::run(|| Ok(catalog::databases())) else { return AFTER_FAILURE };
             let open: HashMap<_, _> =
@@ -98,46 +120,74 @@ impl Launcher {
                 open.keys().for_each(|database| self.hasten(*database));
             }
             self.visits.retain(|database, _| open.contains_key(database));
-            contended = !self.due().into_iter().all(|database| self.visit(database, open[&database]));
+            self.known.retain(|database, _| open.contains_key(database));
+            waiting = self.due();
+            while let Some(at) = self.choose(&waiting, limit)
+                && self.visit(waiting[at], open[&waiting[at]])
+            {
+                waiting.remove(at);
+            }
         }
-        board::set_contended(contended);
-        self.watch_for_starvation(contended && self.running.is_empty());
-        if contended { POLL } else { self.time_to_next_visit().unwrap_or(Duration::MAX) }
+        let are_all_slow = waiting.iter().all(|database| self.pace(*database) == Pace::Slow);
+        board::roster(|roster| {
+            roster.set_wanted_seats(!waiting.is_empty(), are_all_slow);
+            roster.set_kept_waiting(
+                waiting.iter().copied().filter(|database| self.visits[database].at.elapsed() > PATIENCE),
+            );
+        });
+        self.watch_for_starvation(!waiting.is_empty() && self.running.is_empty());
+        if waiting.is_empty() { self.time_to_next_visit().unwrap_or(Duration::MAX) } else { POLL }
     }
 
     /// The database that has waited longest comes first.
-    fn due(&self) -> Vec<Oid> {
+    fn due(&mut self) -> Vec<Oid> {
+        // A seat that was assigned after the request answers it, with its worker's first sweep.
+        board::roster(|roster| self.visits.retain(|database, _| roster.seat_of(*database).is_none()));
         let now = Instant::now();
         let mut due: Vec<_> = self.visits.keys().copied().filter(|database| self.visits[database].at <= now).collect();
         due.sort_by_key(|database| self.visits[database].at);
         due
     }
 
+    /// Which of the waiting databases gets the next process, if we may take one.
+    fn choose(&self, waiting: &[Oid], limit: usize) -> Option<usize> {
+        let (taken, has_room_for_slow) = board::roster(|roster| (roster.seats_taken(), roster.has_room_for_slow()));
+        let paces = || waiting.iter().map(|database| self.pace(*database));
+        // Of those that are unknown, the last to ask is least likely to be part of one outage.
+        let likeliest =
+            paces().position(|pace| pace == Pace::Prompt).or(paces().rposition(|pace| pace == Pace::Unknown));
+        let first = paces().position(|pace| pace != Pace::Slow || has_room_for_slow);
+        likeliest.filter(|_| self.favours_prompt).or(first).filter(|_| taken < limit)
+    }
+
     /// False when no process is free.
     fn visit(&mut self, database: Oid, accepts_connections: bool) -> bool {
-        if board::roster(|roster| roster.seat_of(database)).is_some() {
-            // The seat was assigned after the request, so its worker's first sweep answers it.
-            self.visits.remove(&database);
-        } else if !accepts_connections {
+        if !accepts_connections {
             self.plan(database, CLOSED_DATABASE_POLL, true);
         } else if catalog::is_claimed(database) {
             self.plan(database, POLL, false);
         } else {
-            let ticket = board::roster(|roster| roster.assign(database));
+            let (pace, clock_offset) = self.known.get(&database).copied().unwrap_or((Pace::Unknown, self.clock_offset));
+            let ticket = board::roster(|roster| roster.assign(database, pace, clock_offset));
             let Some(handle) = ticket.and_then(|ticket| Handle::start("webhooks worker", "run_worker", ticket)) else {
                 board::roster(|roster| roster.unassign(database));
                 return false;
             };
             self.running.insert(database, handle);
             self.visits.remove(&database);
+            self.favours_prompt = !self.favours_prompt;
         }
         true
+    }
+
+    fn pace(&self, database: Oid) -> Pace {
+        self.known.get(&database).map_or(Pace::Unknown, |(pace, _)| *pace)
     }
 
     fn watch_for_starvation(&mut self, is_starved: bool) {
         self.starved_since = is_starved.then(|| self.starved_since.unwrap_or_else(Instant::now));
         let starved = self.starved_since.is_some_and(|since| since.elapsed() >= STARVATION);
-        if !board::roster(|roster| std::mem::replace(&mut roster.starved, starved)) && starved {
+        if !board::roster(|roster| std::mem::replace(&mut roster.lists.starved, starved)) && starved {
             Error::new(
                 code::INSUFFICIENT_RESOURCES,
                 "webhooks are not sent, because no background worker slot is free",
@@ -161,5 +211,13 @@ impl Launcher {
 
     fn time_to_next_visit(&self) -> Option<Duration> {
         self.visits.values().map(|visit| visit.at - Instant::now()).min()
+    }
+}
+
+/// By default half of the processes that Postgres's launcher and ours leave, so that parallel queries get the rest.
+fn worker_limit() -> usize {
+    match settings::MAX_WORKERS.get() as usize {
+        0 => (process::max_worker_processes().saturating_sub(2) / 2).max(1),
+        limit => limit,
     }
 }

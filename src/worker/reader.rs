@@ -1,80 +1,99 @@
-//! One read of the queue: due rows become jobs, or are ended without a request.
+//! Runs the queries of the planner's sweeps and reads, and prepares the rows that it picks.
 
-mod reading;
-mod standing;
+mod bodies;
+mod descriptions;
+mod queue;
 
-use super::backlog::Backlog;
-use super::cursor::Cursor;
-use super::job::{Job, Queued, Receipt};
+pub use queue::{locked_among, sweep};
+
 use crate::board;
 use crate::delivery::attempt::{Outcome, refusal};
-use crate::delivery::budget::Reservation;
-use crate::delivery::envelope::{Body, Event};
-use crate::delivery::scheduler::Limits;
-use crate::id::{EndpointKey, Id};
-use crate::postgres::datum::{Text, Time};
-use crate::postgres::error::Result;
+use crate::delivery::planner::{self, Micros, Read, Row};
+use crate::delivery::sender::{Payload, Report, Sender};
+use crate::id::EndpointKey;
+use crate::postgres::datum::Time;
 use crate::postgres::wal;
 use crate::targets::{Readiness, Targets};
-use reading::Reading;
+use bodies::Bodies;
+use descriptions::Descriptions;
 use rustc_hash::FxHashMap;
-use standing::Standing;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Nothing tells us when a key file or a CA file is put right.
 const RETRY_LOCKED: Duration = Duration::from_secs(15);
+const MAX_CACHED_ENDPOINTS: usize = 12_000;
+
+type Prepared = planner::Prepared<Payload, Report>;
 
 #[derive(Default)]
 pub struct Reader {
     pub targets: Targets,
+    cached: FxHashMap<EndpointKey, CachedTargets>,
+    bodies: Bodies,
     /// How many asynchronous commits had ended when we last flushed the WAL.
     flushed_commits: Option<u64>,
     retry_locked_at: Option<Instant>,
 }
 
+/// One endpoint's, by revision.
 #[derive(Default)]
-pub struct Batch {
-    pub jobs: Vec<(EndpointKey, Limits, Vec<Job>)>,
-    pub ended: Vec<(Receipt, Outcome)>,
-    pub parked: Vec<EndpointKey>,
-}
-
-/// Where each endpoint's queue starts.
-pub fn queue_heads() -> Vec<(EndpointKey, Time)> {
-    query!("queue_heads").rows(&[], |row| (row.next(), row.next()))
+struct CachedTargets {
+    revisions: Vec<(i32, Readiness)>,
+    secret_updated_at: Option<Time>,
+    was_used: bool,
 }
 
 impl Reader {
-    /// The cursors reflect every commit that had returned by `informed_at`.
-    pub fn read(&mut self, backlog: &mut Backlog, informed_at: Time) -> Result<Batch> {
-        let endpoints = backlog.take_due();
-        let mut readings: FxHashMap<_, _> = endpoints.iter().map(|endpoint| (*endpoint, Reading::default())).collect();
-        let now = reading::scan(backlog, &mut readings);
-        reading::find_lane_heads(backlog, &mut readings, informed_at);
-        let mut batch = Batch::default();
-        let mut standings = standing::read(&endpoints);
-        standings.retain(|_, standing| standing.stopped || !standing.held);
-        for endpoint in endpoints {
-            match (standings.get(&endpoint), readings.get_mut(&endpoint)) {
-                (Some(standing), Some(reading)) => reading.pick(endpoint, standing, now, backlog, &mut batch),
-                _ => batch.park(endpoint, backlog),
-            }
-        }
-        self.prepare_targets(backlog, &readings, &standings);
-        let bodies = bodies(&readings);
-        for (endpoint, standing) in standings {
-            let picked = readings.remove(&endpoint).unwrap_or_default().picked;
-            let jobs = picked
-                .into_iter()
-                .filter_map(|(row, memory)| self.make_job(row, memory, &bodies, backlog, &mut batch))
-                .collect();
-            batch.jobs.push((endpoint, standing.limits, jobs));
-        }
+    /// Returns what became of each row that was picked, and the endpoints that are held.
+    pub fn read(&mut self, read: &mut Read, sender: &Sender, informed_at: Micros) -> (Vec<Prepared>, Vec<EndpointKey>) {
+        let rows = queue::scan(&read.scans);
+        sender.plan(|planner, now| planner.scanned(read, rows, now));
+        let heads = queue::lane_heads(&read.lookups);
+        let during_read = informed_at..=board::unique_time().0;
+        let descriptions = Descriptions::read(&read.endpoints);
+        sender.plan(|planner, now| planner.pick(read, heads, &descriptions.for_planner, during_read, now));
+
+        let to_send: Vec<_> =
+            read.picked.iter().filter(|picked| !picked.is_stopped()).map(|picked| &picked.row).collect();
+        // A row that an open transaction is cancelling could not be recorded, and every new worker would send it again.
+        let locked = locked_among(to_send.iter().filter(|row| row.may_be_locked).map(|row| row.id).collect());
+        self.load_targets(&to_send, &descriptions);
+        let bodies = self.bodies.load(&to_send);
         if !bodies.is_empty() {
             self.flush_asynchronous_commits();
         }
-        Ok(batch)
+        let ended = |outcome| Prepared::Outcome(Report::unsent(outcome));
+        let prepared = read.picked.iter().map(|picked| {
+            let row = &picked.row;
+            match (self.cached.get(&row.endpoint).and_then(|cached| cached.get(row)), bodies.get(&row.event_id)) {
+                _ if picked.is_stopped() => ended(Outcome::Refused(descriptions.stop_reason(row.endpoint).to_owned())),
+                _ if locked.contains(&row.id) => ended(Outcome::Deferred),
+                (Some(Readiness::Ready(target)), Some(body)) => {
+                    Prepared::Job(Payload { target: target.clone(), body: body.clone() })
+                }
+                (Some(Readiness::Refused(reason)), _) => ended(Outcome::Refused(reason.clone())),
+                (_, None) => ended(Outcome::Refused(refusal("The event was erased."))),
+                (Some(Readiness::Locked(_)) | None, _) => {
+                    self.retry_locked_at.get_or_insert_with(|| Instant::now() + RETRY_LOCKED);
+                    Prepared::Held
+                }
+            }
+        });
+        (prepared.collect(), descriptions.held())
+    }
+
+    pub fn forget(&mut self, endpoint: EndpointKey) {
+        self.cached.remove(&endpoint);
+    }
+
+    pub fn forget_all(&mut self) {
+        self.targets.forget_profiles();
+        self.cached.clear();
+    }
+
+    /// Forgets the targets that were not used since the last call.
+    pub fn tidy(&mut self) {
+        self.cached.retain(|_, cached| std::mem::take(&mut cached.was_used));
     }
 
     pub fn should_retry_locked(&mut self, now: Instant) -> bool {
@@ -85,51 +104,30 @@ impl Reader {
         self.retry_locked_at.map(|at| at - Instant::now())
     }
 
-    fn prepare_targets(
-        &mut self,
-        backlog: &mut Backlog,
-        readings: &FxHashMap<EndpointKey, Reading>,
-        standings: &FxHashMap<EndpointKey, Standing>,
-    ) {
+    fn load_targets(&mut self, rows: &[&Row], descriptions: &Descriptions) {
+        let surplus: Vec<_> =
+            self.cached.keys().copied().take(self.cached.len().saturating_sub(MAX_CACHED_ENDPOINTS)).collect();
+        surplus.into_iter().for_each(|endpoint| self.forget(endpoint));
         let mut missing = FxHashMap::default();
-        for (&endpoint, standing) in standings {
-            let Cursor { targets, secret_updated_at, .. } = backlog.cursor(endpoint);
-            if std::mem::replace(secret_updated_at, standing.secret_updated_at) != standing.secret_updated_at {
-                targets.clear();
+        for rows in rows.chunk_by(|a, b| (a.endpoint, a.revision) == (b.endpoint, b.revision)) {
+            let (row, secret_updated_at) = (rows[0], descriptions.secret_updated_at(rows[0].endpoint));
+            let cached = self.cached.entry(row.endpoint).or_default();
+            // A rotation is visible a moment before we hear of it.
+            if std::mem::replace(&mut cached.secret_updated_at, secret_updated_at) != secret_updated_at {
+                cached.revisions.clear();
             }
-            let revisions = readings[&endpoint].picked.iter().map(|(row, _)| row.revision);
-            missing.extend(
-                revisions.filter(|revision| !targets.contains_key(revision)).map(|revision| (revision, endpoint)),
-            );
+            cached.was_used = true;
+            if cached.get(row).is_none() {
+                missing.insert(row.revision, row.endpoint);
+            }
         }
         if !missing.is_empty() {
             for (revision, readiness) in self.targets.load(missing.keys().copied().collect()) {
-                backlog.cursor(missing[&revision]).targets.insert(revision, readiness);
+                let revisions = &mut self.cached.entry(missing[&revision]).or_default().revisions;
+                revisions.reserve_exact(1);
+                revisions.push((revision, readiness));
             }
         }
-    }
-
-    fn make_job(
-        &mut self,
-        row: Queued,
-        memory: Reservation,
-        bodies: &FxHashMap<Id, Arc<Body>>,
-        backlog: &mut Backlog,
-        batch: &mut Batch,
-    ) -> Option<Job> {
-        match (backlog.cursor(row.endpoint).targets.get(&row.revision), bodies.get(&row.event_id)) {
-            (Some(Readiness::Ready(target)), Some(body)) => {
-                return Some(Job { queued: row, target: target.clone(), body: body.clone(), _memory: memory });
-            }
-            (Some(Readiness::Refused(reason)), _) => batch.ended.push(row.refused(reason)),
-            (_, None) => batch.ended.push(row.refused(&refusal("The event was erased."))),
-            (Some(Readiness::Locked(_)) | None, _) => {
-                batch.park(row.endpoint, backlog);
-                backlog.put_back(&row);
-                self.retry_locked_at.get_or_insert_with(|| Instant::now() + RETRY_LOCKED);
-            }
-        }
-        None
     }
 
     /// A commit with `synchronous_commit = off` is visible before it is on disk. If we sent its
@@ -143,32 +141,8 @@ impl Reader {
     }
 }
 
-impl Batch {
-    fn park(&mut self, endpoint: EndpointKey, backlog: &mut Backlog) {
-        if !std::mem::replace(&mut backlog.cursor(endpoint).parked, true) {
-            self.parked.push(endpoint);
-        }
+impl CachedTargets {
+    fn get(&self, row: &Row) -> Option<&Readiness> {
+        self.revisions.iter().rev().find(|(revision, _)| *revision == row.revision).map(|(_, readiness)| readiness)
     }
-}
-
-/// An event that goes to many endpoints is read and held once.
-fn bodies(readings: &FxHashMap<EndpointKey, Reading>) -> FxHashMap<Id, Arc<Body>> {
-    let ids: Vec<_> = readings.values().flat_map(|reading| &reading.picked).map(|(row, _)| row.event_id).collect();
-    if ids.is_empty() {
-        return FxHashMap::default();
-    }
-    let rows = query!("events").rows(&[&ids], |row| {
-        let (id, kind, schema_version): (Id, Text, Text) = (row.next(), row.next(), row.next());
-        let (Time(created_unix_micros), state_version, data): (_, _, Text) = (row.next(), row.next(), row.next());
-        let event = Event {
-            id: &id,
-            kind: &kind,
-            schema_version: &schema_version,
-            created_unix_micros,
-            state_version,
-            data: &data,
-        };
-        (id, Arc::new(Body::new(&event)))
-    });
-    rows.into_iter().collect()
 }

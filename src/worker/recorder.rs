@@ -1,10 +1,13 @@
-//! Writes outcomes to the tables, in batches.
+//! Writes outcomes to the tables, around the rows that others have locked.
 
-use super::job::{Queued, Receipt};
+use super::clock::Clock;
+use super::reader::locked_among;
 use super::session::Session;
-use super::tally::Tallies;
+use super::statistics::Statistics;
 use crate::delivery::attempt::{Attempt, Outcome};
+use crate::delivery::planner::{Micros, Row};
 use crate::delivery::profile::Verdict;
+use crate::delivery::sender::Report;
 use crate::id::{EndpointKey, Id};
 use crate::postgres::datum::{SqlType, Time, ToSql};
 use crate::postgres::inserter::Inserter;
@@ -12,13 +15,11 @@ use crate::postgres::spi::{Query, Tuples};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::{Duration, Instant};
 
-/// Each write costs a flush to disk, so under load outcomes gather for this long.
-const GATHER: Duration = Duration::from_millis(20);
-const MAX_BATCH: usize = 4096;
-/// With this many outcomes unwritten, no more deliveries are read.
-const MAX_UNWRITTEN: usize = 4 * MAX_BATCH;
-/// With this many of an endpoint's outcomes behind someone's locks, no more of its deliveries are read.
+const RETRY_BLOCKED: Duration = Duration::from_millis(100);
+/// With this many of an endpoint's rows behind someone's locks, no more of them are read.
 const MAX_BLOCKED: usize = 64;
+/// A fault of ours is over when it has not recurred for this long.
+const FAULT_LASTS: Duration = Duration::from_secs(5);
 
 thread_local! {
     static HISTORY: Inserter = const { Inserter::new(c"history", &[c"created_at", c"finished_at", c"attempted_at", c"endpoint", c"revision", c"duration_ms", c"http_status", c"attempts", c"livemode", c"envelope", c"state", c"id", c"event_id", c"replay_of", c"error", c"excerpt"]) };
@@ -28,21 +29,26 @@ pub struct Recorder {
     unwritten: Vec<Entry>,
     /// Outcomes whose rows another transaction has locked. They wait without holding up the rest.
     blocked: Vec<Entry>,
-    /// Deliveries that were not sent and go back as they are.
-    deferred: Vec<Queued>,
+    /// Rows that were not sent because they are locked. They go back once they are free.
+    locked: Vec<Row>,
+    /// Rows that were not sent through a fault of ours. They go back at once.
+    unsent: Vec<Row>,
+    fault: Option<(String, Instant)>,
     /// Skipping locked rows means locking the others first, so it is done only after a lock wait.
     beware_of_locks: bool,
-    tallies: Tallies,
+    statistics: Statistics,
     last_write: Instant,
     written: usize,
 }
 
 pub struct Entry {
-    pub receipt: Receipt,
+    pub row: Row,
     pub verdict: Verdict,
     /// `None` if the delivery ended with no request.
     pub attempt: Option<Attempt>,
     pub error: Option<String>,
+    ended: Instant,
+    next_due: Option<Time>,
 }
 
 impl Recorder {
@@ -50,62 +56,81 @@ impl Recorder {
         Self {
             unwritten: Vec::new(),
             blocked: Vec::new(),
-            deferred: Vec::new(),
+            locked: Vec::new(),
+            unsent: Vec::new(),
+            fault: None,
             beware_of_locks: false,
-            tallies: Tallies::new(now),
-            last_write: now - GATHER,
+            statistics: Statistics::new(now),
+            last_write: now,
             written: 0,
         }
     }
 
-    pub fn add(&mut self, outcomes: Vec<(Receipt, Outcome)>) {
-        for (receipt, outcome) in outcomes {
-            let entry = match (outcome, &receipt.profile) {
+    /// False while the last batch has yet to be written.
+    pub fn has_room(&self) -> bool {
+        self.unwritten.is_empty()
+    }
+
+    pub fn add(&mut self, reports: Vec<(Row, Report)>) {
+        for (row, Report { outcome, profile, ended }) in reports {
+            let (verdict, error, attempt) = match (outcome, &profile) {
                 (Outcome::Attempted(mut attempt), Some(profile)) => {
-                    let verdict = profile.retry.judge(&attempt, receipt.queued.attempts as usize);
-                    Entry { receipt, verdict, error: attempt.error.take(), attempt: Some(attempt) }
+                    (profile.retry.judge(&attempt, row.delays_used as usize), attempt.error.take(), Some(attempt))
                 }
-                (Outcome::Refused(reason), _) => {
-                    Entry { receipt, verdict: Verdict::Failed, attempt: None, error: Some(reason) }
+                (Outcome::Refused(reason), _) => (Verdict::Failed, Some(reason), None),
+                // The reader has put it off.
+                (_, None) => {
+                    self.locked.push(row);
+                    continue;
                 }
-                _ => {
-                    self.deferred.push(receipt.queued);
+                (outcome, Some(_)) => {
+                    let fault = match outcome {
+                        Outcome::Postponed(fault) => fault,
+                        _ => "the worker is out of file descriptors or memory".to_owned(),
+                    };
+                    self.fault = Some((fault, ended));
+                    self.unsent.push(row);
                     continue;
                 }
             };
-            self.tallies.count(&entry);
+            let entry = Entry { row, verdict, attempt, error, ended, next_due: None };
+            self.statistics.count(&entry, profile.is_some_and(|profile| profile.retry.pauses));
             self.unwritten.push(entry);
         }
     }
 
-    pub fn is_overloaded(&self) -> bool {
-        self.unwritten.len() >= MAX_UNWRITTEN
+    pub fn recent_fault(&self, now: Instant) -> Option<&str> {
+        self.fault.as_ref().filter(|(_, at)| now < *at + FAULT_LASTS).map(|(fault, _)| fault.as_str())
     }
 
     pub fn has_unwritten(&self) -> bool {
-        !self.unwritten.is_empty()
+        !self.unwritten.is_empty() || self.statistics.next_write().is_some()
+    }
+
+    pub fn has_blocked_attempts(&self) -> bool {
+        self.blocked.iter().any(|entry| entry.attempt.is_some())
     }
 
     /// Those whose backlog an open transaction is changing, as an uncommitted cancel does.
     pub fn blocked_endpoints(&self) -> FxHashSet<EndpointKey> {
         let mut counts = FxHashMap::<_, usize>::default();
-        self.blocked.iter().for_each(|entry| *counts.entry(entry.receipt.queued.endpoint).or_default() += 1);
+        for row in self.blocked.iter().map(|entry| &entry.row).chain(&self.locked) {
+            *counts.entry(row.endpoint).or_default() += 1;
+        }
         counts.into_iter().filter(|(_, count)| *count >= MAX_BLOCKED).map(|(endpoint, _)| endpoint).collect()
     }
 
-    /// `uncollected` outcomes are still with the sender.
-    pub fn next_write(&self, uncollected: usize, are_awaited: bool) -> Option<Instant> {
-        match self.unwritten.len() + uncollected {
-            0 if self.blocked.is_empty() => self.tallies.next_write(),
-            0 => Some(self.last_write + GATHER * 5),
-            count if are_awaited || count >= MAX_BATCH => Some(self.last_write),
-            _ => Some(self.last_write + GATHER),
-        }
+    /// When to write even if there is no new outcome.
+    pub fn next_write(&self) -> Option<Instant> {
+        let is_blocked = !(self.blocked.is_empty() && self.locked.is_empty());
+        let retries =
+            [(!self.has_room()).then_some(self.last_write), is_blocked.then(|| self.last_write + RETRY_BLOCKED)];
+        retries.into_iter().flatten().chain(self.statistics.next_write()).min()
     }
 
-    /// The worker is leaving, so nothing may be put off.
-    pub fn hurry(&mut self) {
-        self.tallies.hurry();
+    /// The worker is leaving, so nothing may be put off. It abandons its requests to the endpoints `cut_off`.
+    pub fn hurry(&mut self, cut_off: &[EndpointKey]) {
+        self.statistics.hurry(cut_off);
         self.beware_of_locks = true;
     }
 
@@ -114,46 +139,51 @@ impl Recorder {
         std::mem::take(&mut self.written)
     }
 
-    /// Returns the deliveries that are settled, each with its due time if it is still queued.
-    pub fn write(&mut self, session: &mut Session) -> Vec<(Queued, Option<Time>)> {
-        let mut settled: Vec<_> = self.deferred.drain(..).map(|row| (row, Some(row.due_at))).collect();
-        self.last_write = Instant::now();
-        let mut batch: Vec<_> = self.unwritten.drain(..self.unwritten.len().min(MAX_BATCH)).collect();
-        let fresh = batch.len();
+    /// Returns the rows that are settled, each with its due time if it is still queued.
+    pub fn write(&mut self, session: &mut Session, clock: &Clock) -> Vec<(Row, Option<Micros>)> {
+        let mut settled: Vec<_> = self.unsent.drain(..).map(|row| (row, Some(row.due_at))).collect();
+        let (now, queue_time) = (Instant::now(), clock.now());
+        self.last_write = now;
+        let (fresh, mut batch) = (self.unwritten.len(), std::mem::take(&mut self.unwritten));
         batch.append(&mut self.blocked);
-        let tallies = self.tallies.due();
-        if batch.is_empty() && tallies.is_empty() {
+        let counted = self.statistics.due(now);
+        if batch.is_empty() && self.locked.is_empty() && counted.is_empty() {
             return settled;
         }
+        for entry in &mut batch {
+            if let Verdict::RetryAfter(delay) = entry.verdict {
+                // A delay counts from the end of the attempt that failed, whatever the wall clock has done since.
+                entry.next_due = Some(Time(queue_time - (now - entry.ended).as_micros() as Micros).after(delay));
+            }
+        }
         let locked = session.transaction(|| {
-            let locked = if self.beware_of_locks { lock_what_is_free(&batch) } else { FxHashSet::default() };
+            let suspects = batch.iter().map(|entry| &entry.row).filter(|_| self.beware_of_locks).chain(&self.locked);
+            let locked = locked_among(suspects.map(|row| row.id).collect());
             write_entries(batch.iter().filter(|entry| !locked.contains(&entry.id())).collect());
-            self.tallies.write(&tallies);
+            self.statistics.write(&counted);
             Ok(locked)
         });
-        self.beware_of_locks = locked.as_ref().is_none_or(|locked| !locked.is_empty());
         let Some(locked) = locked else {
-            self.blocked = batch.split_off(fresh);
-            self.unwritten.splice(..0, batch);
+            (self.blocked, self.unwritten, self.beware_of_locks) = (batch.split_off(fresh), batch, true);
             return settled;
         };
-        self.tallies.forget(&tallies);
+        self.statistics.forget(&counted);
         self.blocked.extend(batch.extract_if(.., |entry| locked.contains(&entry.id())));
+        self.beware_of_locks = !self.blocked.is_empty();
         self.written += batch.len();
-        settled.extend(batch.iter().map(|entry| (entry.receipt.queued, entry.next_due())));
+        settled.extend(self.locked.extract_if(.., |row| !locked.contains(&row.id)).map(|row| (row, Some(row.due_at))));
+        settled.extend(batch.iter().map(|entry| (entry.row, entry.next_due.map(|due| due.0))));
         settled
     }
 }
 
 impl Entry {
     fn id(&self) -> Id {
-        self.receipt.queued.id
+        self.row.id
     }
 
-    /// A delay counts from the end of the attempt that failed.
-    fn next_due(&self) -> Option<Time> {
-        let (Verdict::RetryAfter(delay), Some(attempt)) = (self.verdict, &self.attempt) else { return None };
-        Some(Time::from(attempt.started).after(attempt.duration + delay))
+    pub fn is_excused(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.is_excused)
     }
 
     fn final_state(&self) -> Option<&'static str> {
@@ -166,18 +196,12 @@ impl Entry {
     }
 }
 
-/// Returns the rows that someone else has locked.
-fn lock_what_is_free(entries: &[Entry]) -> FxHashSet<Id> {
-    let ids: Vec<_> = entries.iter().map(Entry::id).collect();
-    query!("lock_queue_rows").rows(&[&ids], |row| row.next()).into_iter().collect()
-}
-
 fn write_entries(mut entries: Vec<&Entry>) {
     // In order, rows are appended to the indexes' last pages without a search from the root.
-    entries.sort_unstable_by_key(|entry| &entry.receipt.queued.id);
+    entries.sort_unstable_by_key(|entry| &entry.row.id);
     let (ended, retried): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.final_state().is_some());
     let mut late = apply(query!("finish"), ended, |rows| HISTORY.with(|history| history.insert_all(rows)));
-    late.extend(apply(query!("reschedule"), retried, |_| ()));
+    late.extend(apply(query!("reschedule", until_updated: "0.1.0/reschedule"), retried, |_| ()));
     // Someone else ended these while they were in flight, and has written their final state.
     late.retain(|entry| entry.attempt.is_some());
     apply(query!("late_attempts"), late, |_| ());
@@ -195,12 +219,13 @@ fn apply<'a>(statement: &Query, mut entries: Vec<&'a Entry>, use_rows: fn(Tuples
         &[
             &column(&entries, Entry::id),
             &column(&entries, Entry::final_state),
-            &column(&entries, Entry::next_due),
+            &column(&entries, |entry| entry.next_due),
             &column(&entries, |entry| entry.attempt.as_ref().map(|attempt| Time::from(attempt.started))),
             &column(&entries, |entry| entry.attempt.as_ref().map(|attempt| attempt.duration.as_millis() as i32)),
             &column(&entries, |entry| entry.attempt.as_ref()?.status().map(|status| status as i16)),
             &column(&entries, |entry| entry.error.as_deref()),
             &column(&entries, |entry| entry.attempt.as_ref()?.excerpt.as_deref()),
+            &column(&entries, Entry::is_excused),
         ],
         |rows| {
             use_rows(rows);

@@ -64,7 +64,7 @@ impl Run {
     fn new(plan: Plan) -> Self {
         let seed = number_from_env("CHAOS_SEED", 1);
         let fx = Fixture::with_settings(&[("max_prepared_transactions", "100"), ("max_wal_size", "256MB")]);
-        fx.db.execute("CREATE TABLE ledger (n bigint PRIMARY KEY); CREATE TABLE interruption (during tstzrange)");
+        fx.db.execute("CREATE TABLE ledger (n bigint PRIMARY KEY)");
         let arrivals = receivers::add_flaky_endpoints(&fx, seed);
         let [last_number, committed, allowed] = Default::default();
         Self { fx, plan, seed, arrivals, last_number, committed, allowed, done: false.into(), peak: Mutex::default() }

@@ -51,13 +51,15 @@ fn concurrency_grows_to_the_endpoints_limit_and_follows_a_change_of_it() {
 }
 
 #[test]
-fn a_429_halves_concurrency_until_the_receiver_recovers() {
+fn a_sign_of_overload_halves_concurrency_until_the_receiver_recovers() {
     let fx = fixture("max_concurrency => 8");
     send(&fx, 10, Reply::ok());
-    send(&fx, 1, Reply::status(429));
-    assert_concurrency(&fx, 4);
-    send(&fx, 40, Reply::ok());
-    assert_concurrency(&fx, 8);
+    for status in [429, 502, 504] {
+        send(&fx, 1, Reply::status(status));
+        assert_concurrency(&fx, 4);
+        send(&fx, 40, Reply::ok());
+        assert_concurrency(&fx, 8);
+    }
 }
 
 #[test]

@@ -80,6 +80,7 @@ fn a_missing_secret_and_an_ageing_backlog_name_the_account_and_the_endpoint() {
 
     // Nothing else can make an hour pass.
     fx.db.execute("UPDATE webhooks_internal.queue SET due_at = due_at - interval '1 hour'");
+    fx.db.execute("SELECT webhooks_internal.everything_changed()");
     let advice = fx.db.wait_for_failing_check("backlog");
     assert!(advice.contains("crm") && advice.contains("waiting_on"), "{advice}");
     assert_eq!(fx.db.value("SELECT waiting_on FROM webhooks.endpoint_stats"), "hold");

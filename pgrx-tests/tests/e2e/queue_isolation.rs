@@ -25,7 +25,7 @@ fn endpoints_that_hang_drip_or_stall_in_dns_leave_a_healthy_one_alone() {
     }
     fx.endpoint_with("healthy", "events => '{order.*}'");
     fx.db.emit_many("stuck.event", 500);
-    wait_until("the stuck endpoints take what they may", || fx.receiver.in_flight() >= 20);
+    wait_until("the stuck endpoints take what they may", || fx.receiver.in_flight() >= 12);
 
     fx.db.emit_many("order.paid", 200);
     fx.db.wait_for(&format!("SELECT count(*) FROM {FIRST_TRIES} AND endpoint = 'healthy'"), "200");
@@ -79,6 +79,27 @@ fn an_old_snapshot_and_an_open_writer_hold_nothing_up() {
     fx.db.terminate_worker();
     let entries_read = fx.db.int("SELECT idx_tup_read FROM pg_stat_all_indexes WHERE indexrelname = 'queue_by_due'");
     assert!((1000..5000).contains(&entries_read), "{entries_read}");
+}
+
+#[test]
+fn changes_and_prepared_commits_do_not_send_the_worker_back_over_dead_rows() {
+    const DEAD: usize = 2000;
+    let fx = Fixture::with_settings(&[("max_prepared_transactions", "1")]);
+    fx.endpoint("crm");
+    let reader = fx.cluster.connect();
+    reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM webhooks.deliveries");
+    fx.db.emit_many("order.paid", DEAD);
+    fx.receiver.wait_for(DEAD);
+    for round in 1..=10 {
+        fx.db.call(&format!("update_endpoint('crm', description => '{round}')"));
+        fx.db.execute("BEGIN; SELECT webhooks.emit('order.paid', '{}'); PREPARE TRANSACTION 'order'");
+        fx.db.execute("COMMIT PREPARED 'order'");
+        fx.receiver.wait_for(DEAD + round);
+    }
+
+    fx.db.terminate_worker();
+    let entries_read = fx.db.int("SELECT idx_tup_read FROM pg_stat_all_indexes WHERE indexrelname = 'queue_by_due'");
+    assert!((DEAD..5 * DEAD).contains(&(entries_read as usize)), "{entries_read}");
 }
 
 #[test]

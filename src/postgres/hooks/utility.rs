@@ -3,12 +3,25 @@
 use crate::postgres::background;
 use crate::postgres::error::boundary;
 use pgrx::pg_sys::{self, XactEvent};
-use std::ffi::{c_char, c_void};
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::OnceLock;
 
-static UTILITY_HOOKS: OnceLock<(pg_sys::ProcessUtility_hook_type, fn())> = OnceLock::new();
+/// Is given the prepared transaction's name, if that is known.
+type Callback = fn(Option<&CStr>);
 
-pub fn after_commit_prepared(callback: fn()) {
+static UTILITY_HOOKS: OnceLock<(pg_sys::ProcessUtility_hook_type, Callback)> = OnceLock::new();
+
+thread_local! {
+    static PREPARING: Cell<Option<CString>> = const { Cell::new(None) };
+}
+
+/// The name that `PREPARE TRANSACTION` has given the transaction that is ending.
+pub fn take_prepared_name() -> Option<CString> {
+    PREPARING.take()
+}
+
+pub fn after_commit_prepared(callback: Callback) {
     // SAFETY: hooks are installed while the postmaster loads us, before any statement runs.
     unsafe {
         UTILITY_HOOKS.get_or_init(|| (pg_sys::ProcessUtility_hook, callback));
@@ -29,7 +42,7 @@ unsafe extern "C-unwind" fn on_transaction(event: XactEvent::Type, _: *mut c_voi
                 && pg_sys::GetTopTransactionIdIfAny() == pg_sys::InvalidTransactionId
         };
         if has_committed_prepared {
-            UTILITY_HOOKS.get().expect("set before the hook").1();
+            UTILITY_HOOKS.get().expect("set before the hook").1(None);
         }
         Ok(())
     });
@@ -84,7 +97,7 @@ unsafe extern "C-unwind" fn process_utility(
     }
     let &(previous, callback) = UTILITY_HOOKS.get().expect("set before the hook");
     // SAFETY: the node's tag is checked before the cast, and this frame has nothing to drop.
-    let commits_prepared = unsafe {
+    let committed_name = unsafe {
         let node = (*statement).utilityStmt;
         if (*node).type_ == pg_sys::NodeTag::T_DropdbStmt {
             boundary(|| {
@@ -92,9 +105,13 @@ unsafe extern "C-unwind" fn process_utility(
                 Ok(())
             });
         }
-        let commits_prepared = (*node).type_ == pg_sys::NodeTag::T_TransactionStmt
-            && (*node.cast::<pg_sys::TransactionStmt>()).kind
-                == pg_sys::TransactionStmtKind::TRANS_STMT_COMMIT_PREPARED;
+        let control =
+            ((*node).type_ == pg_sys::NodeTag::T_TransactionStmt).then(|| &*node.cast::<pg_sys::TransactionStmt>());
+        let name_in = |kind| control.filter(|control| control.kind == kind).map(|control| CStr::from_ptr(control.gid));
+        let committed_name = name_in(pg_sys::TransactionStmtKind::TRANS_STMT_COMMIT_PREPARED);
+        if let Some(name) = name_in(pg_sys::TransactionStmtKind::TRANS_STMT_PREPARE) {
+            PREPARING.set(Some(name.into()));
+        }
         previous.unwrap_or(standard_ProcessUtility)(
             statement,
             sql,
@@ -105,15 +122,15 @@ unsafe extern "C-unwind" fn process_utility(
             destination,
             completion,
         );
-        commits_prepared
+        committed_name
     };
-    if commits_prepared {
+    if committed_name.is_some() {
         // SAFETY: this is `HOLD_INTERRUPTS`, so that a pending termination cannot lose the news.
         // An error resets the count.
         unsafe {
             pg_sys::InterruptHoldoffCount += 1;
             boundary(|| {
-                callback();
+                callback(committed_name);
                 Ok(())
             });
             pg_sys::InterruptHoldoffCount -= 1;

@@ -1,11 +1,13 @@
 //! The cases, in the order in which they run.
 
 mod admin;
+mod databases;
 mod emit;
 mod endpoints;
 mod features;
 mod history;
 mod incident;
+mod isolation;
 mod latency;
 mod payloads;
 mod pressure;
@@ -30,10 +32,16 @@ pub const CASES: &[Case] = &[
     case("clients", "8 clients emit while the worker delivers", throughput::clients),
     case("latency", "from emit to the receiver at 1,000 a second", latency::steady),
     case("first", "the first event after the worker has left", latency::first_event),
-    case("hanging", "a healthy endpoint beside 500 that hang", latency::beside_hanging),
+    case("silent", "a healthy endpoint beside thousands that never answer", isolation::silent),
+    case("throttled", "the same beside 2,000 with a rate limit", isolation::throttled),
+    case("closing", "the same beside 100 that close each connection", isolation::closing),
+    case("dead-rows", "the same over 2,000,000 dead rows, with changes and retention", isolation::dead_rows),
+    case("databases", "the same beside 12 databases whose endpoints hang", databases::beside_hanging),
+    case("limits", "a rate limit and an open cancel, while 12 databases share the workers", databases::limits),
+    case("all-busy", "the worker's memory with 100,000 endpoints that have work", isolation::all_busy),
     case("emit-bulk", "many emit calls in one statement, alone and beside 10,000 endpoints", emit::bulk),
     case("emit-single", "one emit a transaction, with 1, 8 and 64 clients", emit::single),
-    case("slow", "200 endpoints that take 100 ms", endpoints::slow),
+    case("slow", "500 endpoints that take 100 ms, against the peer", endpoints::slow),
     case("endpoints", "10,000 endpoints on one host", endpoints::many),
     case("fan-out", "each event to 1,000 endpoints", endpoints::fan_out),
     case("payloads", "payloads of 100 B, 10 kB and 1 MB", payloads::sizes),

@@ -12,7 +12,8 @@ use crate::nginx::Nginx;
 use crate::options::Options;
 
 /// Checkpoints stay out of short measurements, and WAL files are reused as on a server that has run for a while.
-const SETTINGS: [(&str, &str); 2] = [("max_wal_size", "4GB"), ("min_wal_size", "4GB")];
+const SETTINGS: [(&str, &str); 3] =
+    [("max_wal_size", "4GB"), ("min_wal_size", "4GB"), ("max_prepared_transactions", "1")];
 
 pub struct Lab {
     pub options: Options,

@@ -13,8 +13,11 @@ use crate::figure::Number;
 use crate::load;
 use crate::run::Counter;
 
-/// Requests to this path get a 500, and all others a 204.
+/// Requests get a 204 at once, except under these paths.
 pub const FAILING: &str = "/failing";
+pub const SLOW: &str = "/slow";
+pub const SILENT: &str = "/silent";
+pub const CLOSING: &str = "/closing";
 
 pub struct Nginx {
     daemon: Daemon,

@@ -65,3 +65,21 @@ pub fn large_history(ours: &Ours, event_count: usize) {
     }
     session.execute("ANALYZE");
 }
+
+/// Leaves as many dead rows in the endpoint's queue and history as long use would.
+pub fn dead_rows(ours: &Ours, endpoint: &str, count: usize) {
+    let rows = format!(
+        "FROM webhooks_internal.endpoint e, generate_series(1, {count}) n,
+           LATERAL (SELECT now() - interval '100 days' + n * interval '100 us') t (at),
+           webhooks_internal.first_id('dlv_', at) d (id)
+         WHERE e.id = '{endpoint}'"
+    );
+    let sql = format!(
+        "INSERT INTO webhooks_internal.queue (created_at, due_at, endpoint, revision, epoch, size, attempts, envelope, id, event_id)
+         SELECT at, at, e.key, e.revision, e.epoch, 0, 0, true, d.id, d.id {rows};
+         INSERT INTO webhooks_internal.history (created_at, finished_at, endpoint, revision, state, attempts, livemode, envelope, id, event_id)
+         SELECT at, at, e.key, e.revision, 'success', 1, true, true, d.id, d.id {rows};
+         DELETE FROM webhooks_internal.queue; DELETE FROM webhooks_internal.history"
+    );
+    ours.seconds_for(&format!("seed {} dead rows", commas(count)), &sql);
+}

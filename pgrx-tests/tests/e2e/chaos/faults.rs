@@ -7,15 +7,16 @@ use fastrand::Rng;
 use webhooks_e2e::worker::Worker;
 use webhooks_e2e::{Fixture, wait_within};
 
+use super::receivers::{Arrived, Delivery, ENDPOINTS};
 use super::{LONG, Run};
 
 impl Run {
     pub fn disturb(&self) {
         let Fixture { db, cluster, receiver, .. } = &self.fx;
         let mut kinds: [&dyn Fn(); 7] = [
-            &|| self.interrupt(|| db.terminate_worker()),
-            &|| self.interrupt(|| cluster.kill_backend(Worker::of(db).pid)),
-            &|| self.interrupt(|| cluster.crash_and_recover()),
+            &|| db.terminate_worker(),
+            &|| self.crash(|| cluster.kill_backend(Worker::of(db).pid)),
+            &|| self.crash(|| cluster.crash_and_recover()),
             &|| drop(db.call("update_endpoint('steady', headers => jsonb_build_object('Edit', now()))")),
             &|| {
                 db.execute(
@@ -42,17 +43,34 @@ impl Run {
 
     fn wait_for_events(&self, due: u64) {
         let half_a_step = self.plan.events / self.plan.faults / 2;
-        self.allowed.store(due + half_a_step, SeqCst);
+        self.allowed.fetch_max(due + half_a_step, SeqCst);
         wait_within(LONG, "more events", || (self.committed.load(SeqCst) >= due).then_some(()));
         // The worker must keep up, or the faults would only ever meet its first requests.
-        let sent = || self.arrivals.lock().get("steady").map_or(0, HashMap::len) as u64;
+        let sent = || self.arrivals.lock().counts.get("steady").map_or(0, HashMap::len) as u64;
         wait_within(LONG, "more requests", || (sent() >= due - half_a_step || self.is_drained()).then_some(()));
     }
 
-    /// Notes when the worker was cut off, since only deliveries pending then may be repeated.
-    fn interrupt(&self, fault: impl FnOnce()) {
-        let began = self.fx.db.value("SELECT now()");
+    /// First waits until all that has arrived is on record. So only the few requests after that may be repeated.
+    fn crash(&self, fault: impl FnOnce()) {
+        let earlier = std::mem::take(&mut self.arrivals.lock().recent);
+        wait_within(LONG, "a record of each request", || self.is_recorded(&earlier).then_some(()));
+        self.allowed.fetch_max(self.committed.load(SeqCst) + 4 * self.plan.largest_transaction, SeqCst);
+        wait_within(LONG, "more requests", || (!self.arrivals.lock().recent.is_empty()).then_some(()));
         fault();
-        self.fx.db.execute(&format!("INSERT INTO interruption VALUES (tstzrange('{began}', now()))"));
+        let Arrived { recent, crashes, .. } = &mut *self.arrivals.lock();
+        recent.keys().for_each(|delivery| *crashes.entry(*delivery).or_default() += 1);
+    }
+
+    fn is_recorded(&self, requests: &HashMap<Delivery, u64>) -> bool {
+        let pending = self.fx.db.rows(
+            "SELECT endpoint, payload::json ->> 'data', attempts
+             FROM webhooks.deliveries d JOIN webhooks.events e ON e.id = d.event_id WHERE state = 'pending'",
+        );
+        let arrived = self.arrivals.lock();
+        pending.iter().all(|row| {
+            let delivery = (*ENDPOINTS.iter().find(|id| **id == row[0]).unwrap(), row[1].parse().unwrap());
+            let accounted = row[2].parse::<u64>().unwrap() + arrived.crashes.get(&delivery).unwrap_or(&0);
+            requests.get(&delivery).is_none_or(|count| *count <= accounted)
+        })
     }
 }

@@ -11,8 +11,20 @@ use webhooks_e2e::{Fixture, Reply};
 /// `toggled` is disabled and enabled again. The others are always active.
 pub const ENDPOINTS: [&str; 3] = ["steady", "ordered", "toggled"];
 
-/// How often each endpoint got each number.
-pub type Arrivals = Arc<Mutex<HashMap<&'static str, HashMap<u64, u64>>>>;
+pub type Arrivals = Arc<Mutex<Arrived>>;
+
+/// An endpoint and an event's number.
+pub type Delivery = (&'static str, u64);
+
+#[derive(Default)]
+pub struct Arrived {
+    /// How often each endpoint got each number.
+    pub counts: HashMap<&'static str, HashMap<u64, u64>>,
+    /// The same for the deliveries that have arrived since this was last emptied.
+    pub recent: HashMap<Delivery, u64>,
+    /// How many crashes came while each delivery may have been in flight or unrecorded.
+    pub crashes: HashMap<Delivery, u64>,
+}
 
 pub fn add_flaky_endpoints(fx: &Fixture, seed: u64) -> Arrivals {
     fx.receiver.stop_recording();
@@ -23,7 +35,9 @@ pub fn add_flaky_endpoints(fx: &Fixture, seed: u64) -> Arrivals {
         let arrivals = arrivals.clone();
         fx.receiver.reply_with(&format!("/{id}"), move |request| {
             let number = request.data().as_u64().expect("a number");
-            let turn = *arrivals.lock().entry(id).or_default().entry(number).and_modify(|n| *n += 1).or_insert(1);
+            let mut arrived = arrivals.lock();
+            let turn = *arrived.counts.entry(id).or_default().entry(number).and_modify(|n| *n += 1).or_insert(1);
+            arrived.recent.insert((id, number), turn);
             flaky_reply(Rng::with_seed(seed ^ (number << 8) ^ turn))
         });
     }

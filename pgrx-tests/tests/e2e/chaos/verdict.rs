@@ -5,9 +5,6 @@ use std::collections::HashSet;
 use super::Run;
 use super::receivers::ENDPOINTS;
 
-/// The most that one fault may repeat: what the worker can hold in flight or unrecorded.
-const REPEATS_PER_FAULT: u64 = 64 * 3 + 16_384;
-
 impl Run {
     pub fn assert_nothing_lost_or_invented(&self) {
         let db = &self.fx.db;
@@ -15,7 +12,7 @@ impl Run {
         let committed = numbers("TABLE ledger");
         assert_eq!(db.count("webhooks.events WHERE type = 'order.paid'"), committed.len() as i64);
         for id in ENDPOINTS {
-            let arrived: HashSet<_> = self.arrivals.lock()[id].keys().copied().collect();
+            let arrived: HashSet<_> = self.arrivals.lock().counts[id].keys().copied().collect();
             assert_eq!(arrived.difference(&committed).next(), None, "{id} got an uncommitted event");
             let deliveries =
                 format!("webhooks.deliveries d JOIN webhooks.events e ON e.id = d.event_id WHERE endpoint = '{id}'");
@@ -31,25 +28,28 @@ impl Run {
         assert!(!self.fx.cluster.log().contains("worker failed"));
     }
 
+    /// An orderly stop repeats nothing, and a crash only the requests of its last moments, once.
     pub fn assert_every_repeat_has_a_cause(&self) {
-        let (db, arrivals) = (&self.fx.db, self.arrivals.lock());
+        let (db, arrived) = (&self.fx.db, self.arrivals.lock());
         let mut repeats = 0;
         for id in ENDPOINTS {
             // An attempt in flight at a disable is recorded after its delivery has finished.
             let deliveries = db.rows(&format!(
                 "SELECT payload::json ->> 'data', attempts, (error LIKE 'stopped:%' IS TRUE)::int
-                   + (SELECT count(*) FROM interruption WHERE during && tstzrange(d.created_at, greatest(d.created_at, finished_at), '[]'))
                  FROM webhooks.deliveries d JOIN webhooks.events e ON e.id = d.event_id WHERE endpoint = '{id}'"
             ));
             for row in deliveries {
-                let [number, attempts, excused] = [0, 1, 2].map(|column| row[column].parse::<u64>().unwrap());
-                let arrived = arrivals[id].get(&number).copied().unwrap_or_default();
-                assert!((attempts..=attempts + excused).contains(&arrived), "{id} got {row:?} {arrived} times");
-                repeats += arrived - attempts;
+                let [number, attempts, stopped] = [0, 1, 2].map(|column| row[column].parse::<u64>().unwrap());
+                let excused = stopped + arrived.crashes.get(&(id, number)).unwrap_or(&0);
+                let count = arrived.counts[id].get(&number).copied().unwrap_or_default();
+                assert!((attempts..=attempts + excused).contains(&count), "{id} got {row:?} {count} times");
+                repeats += count - attempts;
             }
         }
-        let interruptions = db.count("interruption") as u64;
-        println!("{} events, {repeats} repeats after {interruptions} interruptions", db.count("ledger"));
-        assert!(repeats <= interruptions * REPEATS_PER_FAULT);
+        println!(
+            "{} events, {repeats} repeats of {} allowed",
+            db.count("ledger"),
+            arrived.crashes.values().sum::<u64>()
+        );
     }
 }

@@ -1,40 +1,48 @@
 //! Many endpoints at once.
 
-use std::time::Duration;
-
-use webhooks_e2e::{Receiver, Reply};
-
 use super::throughput::{DRAIN_SIZE, usual_rate};
 use crate::figure::commas;
 use crate::lab::Lab;
 use crate::load::usual_payload;
+use crate::nginx::SLOW;
 use crate::report::{MEGABYTES, PER_SECOND, Row, Target};
 use crate::run::Run;
-use crate::sender::Ours;
+use crate::sender::{Ours, PEER, Peer, Tuning};
 
 pub fn slow(lab: &Lab) -> Vec<Row> {
-    const ENDPOINTS: usize = 200;
-    const DELAY: Duration = Duration::from_millis(100);
-    const IN_FLIGHT: f64 = 1024.0;
-    let [rate, memory] = lab.rounds(1, || {
-        let receiver = Receiver::start();
-        receiver.stop_recording();
-        receiver.reply("", Reply::ok().delay(DELAY));
+    const ENDPOINTS: usize = 500;
+    const PEER_TUNING: Tuning = Tuning { concurrency: 2000, refetch_delay_ms: 0, bypasses_add_job: false };
+    let (events, url) = (lab.scaled(DRAIN_SIZE / ENDPOINTS), lab.nginx.url(SLOW));
+    let drain = || {
         let ours = Ours::new(lab);
-        ours.create_endpoints(ENDPOINTS, &receiver.url("/"), "id => 'slow' || n");
-        // The first batch opens the connections, which this receiver is slow to accept.
-        let [_, outcome] = [20, 300].map(|events| {
-            ours.begin_batch();
-            ours.emit_usual(lab.scaled(events));
-            Run::start(&ours, &receiver).finish(lab.scaled(events) * ENDPOINTS)
+        ours.create_endpoints(ENDPOINTS, &url, "id => 'slow' || n");
+        ours.emit_usual(events);
+        ours.drain(events * ENDPOINTS)
+    };
+    let [rate, memory, raised, peer] = lab.rounds(1, || {
+        let outcome = drain();
+        lab.cluster.set("webhooks.max_concurrency", "16384");
+        let raised = drain().rate;
+        lab.cluster.connect().execute("ALTER SYSTEM RESET webhooks.max_concurrency");
+        lab.cluster.connect().execute("SELECT pg_reload_conf()");
+        let [peer] = lab.unless_no_peer(|| {
+            let (peer, count) = (Peer::new(lab, &url, &PEER_TUNING), events * ENDPOINTS / 2);
+            peer.emit_usual(count);
+            [Run::start(&peer, &lab.nginx).finish(count).rate]
         });
-        eprintln!("  at most {} requests in flight", receiver.peak_in_flight());
-        [outcome.rate, outcome.peak_megabytes]
+        [outcome.rate, outcome.peak_megabytes, raised, peer]
     });
-    let (what, ceiling) = ("200 endpoints that take 100 ms", IN_FLIGHT / DELAY.as_secs_f64());
+    let what = "500 endpoints that take 100 ms";
+    let row = Row::new(what, rate.clone(), PER_SECOND);
     vec![
-        Row::new(what, rate, PER_SECOND).against("1,024 in flight", ceiling, Target::AtLeast(0.8)),
-        Row::new(format!("{what}: the worker's memory"), memory, MEGABYTES).under(256.0),
+        row.against("one fast endpoint", usual_rate(lab), Target::AtLeast(0.4)),
+        row.against(PEER, peer, Target::AtLeast(3.0)),
+        Row::new(format!("{what}: the worker's memory"), memory, MEGABYTES).under(128.0),
+        Row::new(format!("{what}, with `max_concurrency` raised"), raised, PER_SECOND).against(
+            "default",
+            rate,
+            Target::None,
+        ),
     ]
 }
 

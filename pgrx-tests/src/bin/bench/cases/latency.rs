@@ -3,9 +3,9 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use webhooks_e2e::{Receiver, Reply, Request, wait_until};
+use webhooks_e2e::{Receiver, Request, wait_until};
 
-use crate::figure::{Figure, commas};
+use crate::figure::Figure;
 use crate::lab::Lab;
 use crate::load::{Clients, usual_payload};
 use crate::report::{MILLISECONDS, Row, Target};
@@ -55,33 +55,13 @@ pub fn first_event(lab: &Lab) -> Vec<Row> {
     vec![Row::new("The first event after the worker has left", delays, MILLISECONDS).under(50.0)]
 }
 
-pub fn beside_hanging(lab: &Lab) -> Vec<Row> {
-    const BACKLOG_EACH: usize = 100;
-    let endpoints = lab.scaled(500);
-    let [_, p99] = lab.rounds(1, || {
-        let (healthy, hanging) = (Receiver::start(), Receiver::start());
-        hanging.reply("", Reply::hang());
-        let ours = sending_to(lab, &healthy);
-        ours.create_endpoints(endpoints, &hanging.url("/"), "events => '{order.stuck}'");
-        ours.emit_series(BACKLOG_EACH, &format!("'order.stuck', {}", usual_payload("n")));
-        ours.begin_batch();
-        ours.release();
-        wait_until("as many requests hang as there are endpoints", || hanging.in_flight() >= endpoints);
-        let latencies = p50_and_p99(&ours, &healthy, 200);
-        eprintln!("  {} requests were hanging", hanging.in_flight());
-        latencies
-    });
-    let what = format!("A healthy endpoint beside {} that hang, p99", commas(endpoints));
-    vec![Row::new(what, p99, MILLISECONDS).under(50.0)]
-}
-
-fn sending_to<'a>(lab: &'a Lab, receiver: &Receiver) -> Ours<'a> {
+pub fn sending_to<'a>(lab: &'a Lab, receiver: &Receiver) -> Ours<'a> {
     let ours = Ours::new(lab);
     ours.create_endpoint("crm", &receiver.url("/"), "events => '{order.paid}'");
     ours
 }
 
-fn p50_and_p99(sender: &dyn Sender, receiver: &Receiver, pace: usize) -> [f64; 2] {
+pub fn p50_and_p99(sender: &dyn Sender, receiver: &Receiver, pace: usize) -> [f64; 2] {
     /// Connections open, and Node compiles its code.
     const WARM_UP_SECONDS: usize = 1;
     let clients = Clients { count: 8, seconds: sender.db().lab.scaled(4) + WARM_UP_SECONDS, pace: Some(pace) };

@@ -43,7 +43,7 @@ fn our_rate_and_wal(lab: &Lab, count: usize) -> [f64; 2] {
     [rate, wal / count as f64 - ours.float(&format!("SELECT octet_length({})", usual_payload(&count.to_string())))]
 }
 
-fn peer_rate(lab: &Lab, count: usize) -> f64 {
+pub fn peer_rate(lab: &Lab, count: usize) -> f64 {
     let peer = Peer::new(lab, &lab.nginx.url("/"), &FOR_A_BACKLOG);
     peer.emit_usual(count);
     Run::start(&peer, &lab.nginx).finish(count).rate

@@ -16,6 +16,10 @@ impl Allowance {
         self.available_from
     }
 
+    pub fn refund(&mut self, cost: Duration) {
+        self.available_from -= cost;
+    }
+
     /// Neither savings nor debt grow beyond the burst.
     pub fn spend(&mut self, cost: Duration, now: Instant) {
         self.available_from =

@@ -1,0 +1,101 @@
+//! Bounds the bytes of the deliveries in memory. Each line has a pool for small payloads and one for large.
+//! A pool's last payload may overfill it, or one larger than the pool would never be sent.
+
+use super::Row;
+use super::line::{LINES, Line};
+use super::turns::{AccountKey, Turns};
+use crate::id::Id;
+use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
+
+const MB: usize = 1 << 20;
+const LARGE: i32 = 64 << 10;
+/// For each line, the megabytes for small payloads and for large ones.
+const BUDGETS: [[usize; 2]; LINES.len()] = [[10, 4], [3, 2], [14, 8], [4, 16], [5, 6]];
+/// What a delivery costs beside its payload.
+const OVERHEAD: usize = 512;
+pub const POOLS: usize = 2 * LINES.len();
+
+#[derive(Default)]
+pub struct Memory {
+    pub pools: [Turns; POOLS],
+    /// How many deliveries use each shared payload, and the pool and account that it counts against.
+    shared: FxHashMap<Id, (u32, usize, AccountKey)>,
+}
+
+impl Row {
+    /// Whether its payload is held once for all the endpoints that get it. A smaller one is not worth the lookup.
+    pub fn shares_payload(&self) -> bool {
+        self.size >= 1024
+    }
+}
+
+pub fn pool(line: Line, size: i32) -> usize {
+    2 * line as usize + usize::from(size >= LARGE)
+}
+
+pub fn line_of(pool: usize) -> Line {
+    LINES[pool / 2]
+}
+
+pub fn budget(pool: usize) -> usize {
+    BUDGETS[pool / 2][pool % 2] * MB
+}
+
+pub fn cost(row: &Row) -> usize {
+    cost_of_size(row.size)
+}
+
+pub fn cost_of_size(size: i32) -> usize {
+    size as usize + OVERHEAD
+}
+
+impl Memory {
+    pub fn unused(&self, pool: usize) -> usize {
+        budget(pool).saturating_sub(self.pools[pool].held)
+    }
+
+    pub fn has_room(&self, row: &Row, line: Line, account: AccountKey) -> bool {
+        self.has_room_in(pool(line, row.size), account)
+            || (row.size >= LARGE && self.shared.contains_key(&row.event_id))
+    }
+
+    pub fn has_room_in(&self, pool: usize, account: AccountKey) -> bool {
+        self.pools[pool].has_room(self.pools[pool].held_by(account), budget(pool))
+    }
+
+    /// Returns the bytes that this adds.
+    pub fn hold(&mut self, row: &Row, line: Line, account: AccountKey) -> usize {
+        let pool = pool(line, row.size);
+        let is_first_user = !row.shares_payload() || {
+            let (users, ..) = self.shared.entry(row.event_id).or_insert((0, pool, account));
+            *users += 1;
+            *users == 1
+        };
+        let bytes = if is_first_user { cost(row) } else { OVERHEAD };
+        self.pools[pool].hold(account, bytes);
+        bytes
+    }
+
+    pub fn free(&mut self, row: &Row, line: Line, account: AccountKey) {
+        self.pools[pool(line, row.size)].free(account, if row.shares_payload() { OVERHEAD } else { cost(row) });
+        if row.shares_payload()
+            && let Entry::Occupied(mut payload) = self.shared.entry(row.event_id)
+        {
+            payload.get_mut().0 -= 1;
+            if let (0, pool, account) = *payload.get() {
+                payload.remove();
+                self.pools[pool].free(account, row.size as usize);
+            }
+        }
+    }
+
+    /// Whether no endpoint waits to be read.
+    pub fn is_unwanted(&self) -> bool {
+        self.pools.iter().all(|pool| pool.waiting == 0)
+    }
+
+    pub fn shrink(&mut self) {
+        self.pools.iter_mut().for_each(Turns::shrink);
+    }
+}

@@ -1,0 +1,115 @@
+//! Which request starts next, and what its end teaches us.
+
+use super::line::Line;
+use super::slots::Slot;
+use super::window::Answer;
+use super::{NEWCOMER_SPACING, Planner, Row};
+use crate::id::EndpointKey;
+use std::time::{Duration, Instant};
+
+/// An endpoint with more jobs than this ready could use all the time that we give it.
+const BACKLOG: usize = 16;
+
+pub struct Request<P> {
+    pub payload: P,
+    pub ticket: Ticket,
+}
+
+/// Must come back through `finish`.
+pub struct Ticket {
+    pub row: Row,
+    read_in: Line,
+    slot: Slot,
+    is_newcomer: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Feedback {
+    pub answer: Answer,
+    /// The processor time that the request took.
+    pub cost: Duration,
+}
+
+impl<P, O> Planner<P, O> {
+    pub fn set_capacity(&mut self, requests: usize) {
+        self.slots.capacity = requests;
+    }
+
+    /// This many requests wait for our own processor to make their handshakes.
+    pub fn set_handshakes(&mut self, waiting: usize) {
+        self.slots.handshakes = waiting;
+    }
+
+    pub fn start_next(&mut self, now: Instant) -> Option<Request<P>> {
+        while let Some(key) = self.send_alarms.ringing(now) {
+            self.line_up(key, now);
+        }
+        while !self.writes.is_overloaded() {
+            let (line, is_crowded) = (self.slots.open_line(now)?, self.slots.is_crowded());
+            let key = self.slots.lines[line as usize].take_turn()?;
+            let endpoint = self.endpoint(key);
+            endpoint.send_places.remove(line as usize);
+            let still_belongs = endpoint.lines(is_crowded, now).any(|own| own == line);
+            if still_belongs && endpoint.next_send().is_some_and(|at| at <= now) {
+                let (is_newcomer, job) = (endpoint.is_newcomer, endpoint.start(now));
+                let (account, cost, has_backlog) = (endpoint.account, endpoint.cost, endpoint.ready.len() > BACKLOG);
+                self.ready[job.read_in as usize] -= 1;
+                let slot = self.slots.hold(line, account, cost, has_backlog, now);
+                self.line_up(key, now);
+                return Some(Request {
+                    payload: job.payload,
+                    ticket: Ticket { row: job.row, read_in: job.read_in, slot, is_newcomer },
+                });
+            }
+            self.line_up(key, now);
+        }
+        None
+    }
+
+    /// When to call `start_next` again, unless something else happens first.
+    pub fn next_start(&self) -> Option<Instant> {
+        self.send_alarms
+            .next()
+            .into_iter()
+            .chain(self.slots.next_opening().filter(|_| !self.writes.is_overloaded()))
+            .min()
+    }
+
+    pub fn finish(&mut self, ticket: Ticket, feedback: Feedback, outcome: O, now: Instant) {
+        let Ticket { row, read_in, slot, is_newcomer } = ticket;
+        let endpoint = self.endpoint(row.endpoint);
+        endpoint.finish(feedback, now - slot.started, now);
+        let last_quick_answer = endpoint.last_quick_answer;
+        if is_newcomer && last_quick_answer == Some(now) {
+            self.newcomers.refund(NEWCOMER_SPACING);
+        }
+        self.slots.free(slot);
+        self.free(&row, read_in);
+        self.writes.add(row, outcome);
+        if matches!(feedback.answer, Answer::TimedOut | Answer::Postponed) {
+            // They would hold memory for many timeouts to come.
+            self.withdraw(row.endpoint);
+        } else if last_quick_answer.is_some() && (is_newcomer || self.slots.is_crowded()) {
+            // Endpoints that hang may have filled its own line, or one slow answer may have put it in theirs.
+            self.welcome(row.endpoint, now);
+        }
+        self.line_up(row.endpoint, now);
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.slots.in_flight
+    }
+
+    pub fn endpoints_in_flight(&self) -> Vec<EndpointKey> {
+        self.endpoints.iter().filter(|(_, endpoint)| endpoint.in_flight > 0).map(|(key, _)| *key).collect()
+    }
+
+    /// Brings the requests in flight to none.
+    pub fn wind_down(&mut self, is_wanted: bool) {
+        self.slots.wind_down(is_wanted);
+    }
+
+    pub fn has_wound_down(&self) -> bool {
+        self.slots.has_wound_down()
+    }
+}

@@ -1,0 +1,139 @@
+//! The endpoints: how each is configured and answers, and the rules that each request to it must keep.
+
+use super::tables::{Name, name};
+use super::world::{Event, TIMEOUT, World};
+use crate::delivery::planner::{Answer, EARLIEST, Feedback, Micros, Request, Row};
+use rand::RngExt;
+use rustc_hash::FxHashSet;
+use std::time::{Duration, Instant};
+
+pub const MEMORY_LIMIT: usize = 72 << 20;
+const CHEAP: Duration = Duration::from_micros(10);
+const HANDSHAKE: Duration = Duration::from_micros(300);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    Prompt,
+    Takes(Duration),
+    Silent,
+    /// It closes each connection.
+    Closes,
+    Flaky,
+}
+
+#[derive(Clone)]
+pub struct Endpoint {
+    pub account: i64,
+    pub manner: Manner,
+    pub max_concurrency: u32,
+    pub spacing: Duration,
+    pub is_ordered: bool,
+    pub is_held: bool,
+    pub is_stopped: bool,
+    pub epoch: i32,
+    /// Rises with every change, as a rotated secret would.
+    pub version: u32,
+    /// As the worker has stored it, with whether it succeeded.
+    pub last_attempt: Option<(Instant, bool)>,
+    pub last_start: Option<Instant>,
+    pub in_flight: FxHashSet<Micros>,
+    pub busy_lanes: FxHashSet<i64>,
+    pub answered: usize,
+    pub longest_delay: Duration,
+}
+
+impl Endpoint {
+    pub fn new(manner: Manner) -> Self {
+        Self {
+            account: 0,
+            manner,
+            max_concurrency: 64,
+            spacing: Duration::ZERO,
+            is_ordered: false,
+            is_held: false,
+            is_stopped: false,
+            epoch: 0,
+            version: 0,
+            last_attempt: None,
+            last_start: None,
+            in_flight: FxHashSet::default(),
+            busy_lanes: FxHashSet::default(),
+            answered: 0,
+            longest_delay: Duration::ZERO,
+        }
+    }
+}
+
+impl World {
+    /// Starts what the planner allows, as the sender does: not while a change is unseen, and each after the last one's cost.
+    pub fn send(&mut self) {
+        while !self.board.has_changes
+            && self.sender_free_at <= self.now
+            && let Some(request) = self.planner.start_next(self.now)
+        {
+            self.check(&request);
+            let row = request.ticket.row;
+            let (answer, took, cost) = match self.endpoints[row.endpoint as usize].manner {
+                Manner::Prompt => (Answer::Success, Duration::from_micros(300), CHEAP),
+                Manner::Takes(time) => (Answer::Success, time, CHEAP),
+                Manner::Silent => (Answer::TimedOut, TIMEOUT, HANDSHAKE),
+                Manner::Closes => (Answer::Success, Duration::from_millis(1), HANDSHAKE),
+                Manner::Flaky => {
+                    use Answer::*;
+                    let answers = [Success, Success, Success, Overloaded, OtherFailure, TimedOut, Postponed, Void];
+                    let took = Duration::from_micros(self.random.random_range(100..80_000));
+                    (answers[self.random.random_range(..answers.len())], took, CHEAP)
+                }
+            };
+            self.sender_free_at = self.now + cost;
+            self.after(took, Event::Answer(self.worker, request.into(), Feedback { answer, cost }));
+        }
+    }
+
+    pub fn answer(&mut self, request: Request<super::worker::Payload>, feedback: Feedback) {
+        let row = request.ticket.row;
+        let endpoint = &mut self.endpoints[row.endpoint as usize];
+        endpoint.in_flight.remove(&row.created_at);
+        endpoint.answered += 1;
+        row.lane.inspect(|lane| _ = endpoint.busy_lanes.remove(lane));
+        self.planner.finish(request.ticket, feedback, Some(feedback.answer), self.now);
+    }
+
+    fn check(&mut self, request: &Request<super::worker::Payload>) {
+        let (row, now, queue_time) = (&request.ticket.row, self.now, self.queue_time());
+        let name = name(row);
+        let stored = *self.queue.rows.get(&name).unwrap_or_else(|| panic!("{name:?} was sent after it had ended"));
+        assert!(stored.due_at <= queue_time, "{name:?} was sent before its time");
+        assert!(self.unwritten.insert(name), "{name:?} was sent again before its outcome was written");
+        assert!(self.planner.in_flight() <= self.capacity, "{name:?} was beyond the capacity");
+        self.check_order(row, name);
+        let endpoint = &mut self.endpoints[row.endpoint as usize];
+        assert!(!endpoint.is_held, "{name:?} was sent while held");
+        assert!(!endpoint.is_stopped && row.epoch == endpoint.epoch, "{name:?} was sent after a stop");
+        assert_eq!(request.payload.version, endpoint.version, "{name:?} was prepared before a change");
+        endpoint.in_flight.insert(row.created_at);
+        assert!(endpoint.in_flight.len() <= endpoint.max_concurrency as usize, "{name:?} was beyond its concurrency");
+        assert!(
+            row.lane.is_none_or(|lane| endpoint.busy_lanes.insert(lane)),
+            "{name:?} was out of order: its lane is busy"
+        );
+        if let Some(last) = endpoint.last_start.replace(now) {
+            // A start may make up for a timer that fired late.
+            assert!(now - last + Duration::from_millis(5) >= endpoint.spacing, "{name:?} was beyond its rate limit");
+        }
+        let waited = queue_time - stored.due_at.max(self.committed_at[&name]);
+        endpoint.longest_delay = endpoint.longest_delay.max(Duration::from_micros(waited as u64));
+    }
+
+    /// A row goes after those of its lane that were committed before it was emitted, or by the same transaction.
+    fn check_order(&self, row: &Row, name: Name) {
+        let Some(lane) = row.lane else { return };
+        for earlier in
+            self.queue.lane(row.endpoint, lane, EARLIEST).take_while(|other| other.created_at < row.created_at)
+        {
+            let committed_at = self.committed_at[&(row.endpoint, earlier.created_at)];
+            let is_due_first = committed_at < row.created_at || committed_at == self.committed_at[&name];
+            assert!(earlier.epoch < row.epoch || !is_due_first, "{name:?} was out of order");
+        }
+    }
+}
