@@ -4,6 +4,7 @@ mod checks;
 mod emit;
 mod events;
 mod outbox;
+mod relayed;
 mod routing;
 mod sealing;
 mod server;

@@ -1,7 +1,9 @@
 //! `pg-webhooks`: a plain Postgres client that holds no rule of its own. `docs/api.md` is its manual.
 
 mod connection;
+mod relay;
 mod serve;
+mod source;
 mod stop;
 
 use clap::{Parser, Subcommand};
@@ -23,6 +25,10 @@ struct Arguments {
 enum Command {
     /// Serves the HTTP API and the settings pages
     Serve(serve::Options),
+    /// Moves events from a database without the extension to one that has it
+    Relay(relay::Options),
+    /// Prints the SQL that gives such a database an outbox and webhooks.emit()
+    SourceSql,
 }
 
 #[tokio::main]
@@ -42,6 +48,8 @@ async fn run(command: Command) -> anyhow::Result<()> {
     let stop = stop::on_signal()?;
     match command {
         Command::Serve(options) => serve::run(options, stop).await,
+        Command::Relay(options) => relay::run(options, stop).await,
+        Command::SourceSql => source::print(),
     }
 }
 

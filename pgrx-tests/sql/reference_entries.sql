@@ -19,7 +19,7 @@ WITH routine AS (
   SELECT proname, 1000, format('- **Returns** `%s`', pg_get_function_result(oid)) FROM routine
   UNION
   SELECT proname, 1001, '- **Role** ' || coalesce((
-    SELECT format('`%s`', role) FROM unnest('{webhooks_emitter,webhooks_monitor,webhooks_admin}'::text[]) role
+    SELECT format('`%s`', role) FROM unnest('{webhooks_emitter,webhooks_monitor,webhooks_admin,webhooks_relay}'::text[]) role
     WHERE has_function_privilege(role, oid, 'EXECUTE') LIMIT 1), 'superuser') FROM routine
   UNION
   SELECT proname, 1002, '- **Errors** ' FROM routine

@@ -23,6 +23,7 @@ pub mod network;
 pub mod process;
 pub mod program;
 pub mod receiver;
+pub mod relay;
 pub mod sandbox;
 pub mod signature;
 pub mod wait;

@@ -11,9 +11,8 @@ const MONITOR_HELPERS: &str =
     "backlog carried database_waits_on describe_watch health payload subscriber_email watch_problem";
 const ADMIN_CALLS: &str = "cancel create_endpoint define_event_type define_profile delete_account delete_endpoint disable_endpoint \
     enable_endpoint erase generate_secret history hold hold_all purge recover release release_all replay retract retry_now \
-    rotate_secret test_endpoint update_endpoint";
-const VIEWS: &str =
-    "attempts deliveries endpoint_stats endpoints event_types events health notifications profiles secrets watches";
+    rotate_secret test_endpoint update_endpoint accept_source define_source delete_source";
+const VIEWS: &str = "attempts deliveries endpoint_stats endpoints event_types events health notifications profiles secrets sources watches";
 
 fn names(lists: &[&str]) -> Vec<String> {
     let mut names: Vec<_> = lists.iter().flat_map(|list| list.split_whitespace()).map(String::from).collect();

@@ -1,0 +1,197 @@
+-- Printed by "pg-webhooks source-sql". Gives this database webhooks.emit() and an outbox, which "pg-webhooks relay" empties.
+-- It is one statement, needs no superuser, and can be run again. Afterwards grant:
+--
+--   GRANT USAGE ON SCHEMA webhooks TO the_application;
+--   GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA webhooks TO the_application;
+--   GRANT USAGE ON SCHEMA webhooks_outbox TO the_relay;
+--   GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA webhooks_outbox TO the_relay;
+DO $install$
+BEGIN
+
+IF EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'webhooks') THEN
+  RAISE duplicate_object USING
+    MESSAGE = 'this database has the webhooks extension, so it needs no outbox',
+    HINT = 'Run this in the application''s database, and not in the hub.';
+END IF;
+
+IF pg_catalog.to_regnamespace('webhooks') IS NULL THEN
+  CREATE SCHEMA webhooks;
+  REVOKE ALL ON SCHEMA webhooks FROM PUBLIC;
+END IF;
+
+IF pg_catalog.to_regnamespace('webhooks_outbox') IS NULL THEN
+  CREATE SCHEMA webhooks_outbox;
+
+  -- Vacuum may not truncate it, because that takes a lock which would block emit.
+  CREATE TABLE webhooks_outbox.event (
+    number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    queued_at timestamptz NOT NULL,
+    id text COLLATE "C" NOT NULL,
+    type text NOT NULL,
+    account text NOT NULL,
+    subject text,
+    labels jsonb,
+    idempotency_key text,
+    data text NOT NULL
+  ) WITH (vacuum_truncate = off);
+  COMMENT ON TABLE webhooks_outbox.event IS 'Events that wait for the relay.';
+
+  CREATE TABLE webhooks_outbox.refused (reason text NOT NULL, LIKE webhooks_outbox.event, PRIMARY KEY (id, number));
+  COMMENT ON TABLE webhooks_outbox.refused IS 'Events that the hub refused. Pass their ids to webhooks_outbox.resend(), or delete them.';
+END IF;
+
+CREATE OR REPLACE FUNCTION webhooks.emit(type text, data text, account text DEFAULT 'default',
+  subject text DEFAULT NULL, labels jsonb DEFAULT NULL, idempotency_key text DEFAULT NULL)
+RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  -- The relay counts on a transaction having its id before it draws a number.
+  writer xid8 := pg_current_xact_id();
+  at timestamptz := clock_timestamp();
+  micros bigint := date_part('epoch', at) * 1e6;
+  -- The id is a UUIDv7 in base32hex. These are its first 60 bits: milliseconds, the version, and most of the microseconds.
+  head bigint := micros / 1000 * 4096 + 1792 + micros % 1000 / 4;
+  id text := 'evt_';
+  whole text := concat(type, data, account, subject, labels, idempotency_key);
+BEGIN
+  -- The hub checks the rest. This keeps out only what the relay could not carry there.
+  IF type IS NULL OR data::json IS NULL OR account IS NULL THEN
+    whole := CASE WHEN type IS NULL THEN 'type' WHEN data IS NULL THEN 'data' ELSE 'account' END;
+    RAISE null_value_not_allowed USING MESSAGE = whole || ' must not be null', COLUMN = whole;
+  ELSIF octet_length(convert_to(whole, 'UTF8')) > 67108864 THEN
+    RAISE program_limit_exceeded USING MESSAGE = 'an event may have at most 64 MB', COLUMN = 'data',
+      HINT = 'Send an id that the receiver can look up.';
+  END IF;
+  FOR shift IN REVERSE 55..0 BY 5 LOOP
+    id := id || substr('0123456789abcdefghijklmnopqrstuv', ((head >> shift) & 31)::integer + 1, 1);
+  END LOOP;
+  -- The last two bits of the microseconds with the variant, and 48 random bits.
+  id := concat(id, substr('19hp', (micros % 4)::integer + 1, 1), right(gen_random_uuid()::text, 12), '0');
+  INSERT INTO webhooks_outbox.event (queued_at, id, type, account, subject, labels, idempotency_key, data)
+  VALUES (at, id, type, account, subject, labels, idempotency_key, data);
+  RETURN id;
+END $$;
+
+CREATE OR REPLACE FUNCTION webhooks.emit(type text, data json, account text DEFAULT 'default',
+  subject text DEFAULT NULL, labels jsonb DEFAULT NULL, idempotency_key text DEFAULT NULL)
+RETURNS text LANGUAGE sql RETURN webhooks.emit(type, data::text, account, subject, labels, idempotency_key);
+
+CREATE OR REPLACE FUNCTION webhooks.emit(type text, data jsonb, account text DEFAULT 'default',
+  subject text DEFAULT NULL, labels jsonb DEFAULT NULL, idempotency_key text DEFAULT NULL)
+RETURNS text LANGUAGE sql RETURN webhooks.emit(type, data::text, account, subject, labels, idempotency_key);
+
+-- Puts a refused event at the end of the outbox, with the id that it had.
+CREATE OR REPLACE FUNCTION webhooks_outbox.resend(id text)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  WITH back AS (DELETE FROM webhooks_outbox.refused r WHERE r.id = lower(btrim(resend.id, E' \t\r\n')) COLLATE "C" RETURNING r.*)
+  INSERT INTO webhooks_outbox.event (queued_at, id, type, account, subject, labels, idempotency_key, data)
+  SELECT clock_timestamp(), b.id, b.type, b.account, b.subject, b.labels, b.idempotency_key, b.data FROM back b;
+  IF NOT FOUND THEN
+    RAISE undefined_object USING MESSAGE = format('event "%s" is not in webhooks_outbox.refused', left(id, 120)), COLUMN = 'id';
+  END IF;
+END $$;
+
+-- The rest is for the relay.
+
+-- Changes at every restart, crash and failover, after which numbers and transaction ids may be given out again.
+-- A pooler can hide those from the relay. A crashed backend leaves the start time, but resets the statistics.
+CREATE OR REPLACE FUNCTION webhooks_outbox.server_run() RETURNS text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+  SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()),
+    current_database(), 'webhooks_outbox.event'::regclass::oid)
+$$;
+
+-- A copy that was restored from a dump has another outbox table, even on the same server and under the same name.
+CREATE OR REPLACE FUNCTION webhooks_outbox.describe(OUT version integer, OUT identity jsonb, OUT server_run text, OUT set_aside bigint)
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+  SELECT 1,
+    jsonb_build_object('system_identifier', system_identifier::text, 'database', current_database(), 'outbox', 'webhooks_outbox.event'::regclass::oid),
+    webhooks_outbox.server_run(), (SELECT count(*) FROM (SELECT FROM webhooks_outbox.refused LIMIT 100000) r)
+  FROM pg_control_system()
+$$;
+
+-- Returns the first committed events, by number. The caller passes "place" back once it has cleared them, or null to
+-- start from the head. Going on from a place skips the deleted rows that an old snapshot keeps in the index.
+--
+-- A transaction can commit after higher numbers were read. So the place lists each one that was open, with a number
+-- below all of its own, and the first read that sees it ended goes back there.
+CREATE OR REPLACE FUNCTION webhooks_outbox.read(INOUT place jsonb, max_rows integer, max_bytes integer,
+  OUT server_run text, OUT has_more boolean, OUT lag_seconds double precision, OUT numbers bigint[],
+  OUT ids text[], OUT types text[], OUT data text[], OUT accounts text[], OUT subjects text[], OUT labels text[], OUT idempotency_keys text[])
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+SET max_parallel_workers_per_gather = 0 SET jit = off AS $$
+DECLARE
+  drawn bigint := coalesce(pg_sequence_last_value('webhooks_outbox.event_number_seq'), 0);
+  snapshot pg_snapshot;
+  last bigint;
+  open jsonb;
+BEGIN
+  server_run := webhooks_outbox.server_run();
+  IF place IS NULL OR (place -> 'drawn')::bigint > drawn THEN
+    place := '{"after": 0, "drawn": 0, "open": {}}';
+  END IF;
+  SELECT pg_current_snapshot(), count(*) = max_rows OR coalesce(sum(e.size), 0) >= max_bytes, max(e.number),
+    greatest(date_part('epoch', clock_timestamp() - min(e.queued_at)), 0), array_agg(e.number),
+    array_agg(e.id), array_agg(e.type), array_agg(e.data), array_agg(e.account), array_agg(e.subject), array_agg(e.labels::text), array_agg(e.idempotency_key)
+  INTO snapshot, has_more, last, lag_seconds, numbers, ids, types, data, accounts, subjects, labels, idempotency_keys
+  FROM (
+    SELECT e.*, sum(e.size) OVER (ORDER BY e.number ROWS UNBOUNDED PRECEDING) AS total FROM (
+      SELECT e.*, octet_length(e.data) + octet_length(concat(e.type, e.account, e.subject, e.labels, e.idempotency_key)) AS size
+      FROM webhooks_outbox.event e
+      WHERE e.number > (SELECT least((place -> 'after')::bigint, min(o.value::bigint)) FROM jsonb_each(place -> 'open') o
+        WHERE pg_visible_in_snapshot(o.key::xid8, pg_current_snapshot()))
+      ORDER BY e.number LIMIT max_rows
+    ) e
+  ) e
+  WHERE e.total - e.size < max_bytes;
+
+  IF last IS NULL AND drawn = (place -> 'drawn')::bigint THEN
+    -- Nothing is new, so an idle database uses no transaction ids.
+    SELECT jsonb_object_agg(o.key, o.value) INTO open FROM jsonb_each(place -> 'open') o WHERE NOT pg_visible_in_snapshot(o.key::xid8, snapshot);
+  ELSE
+    -- A snapshot does not list the newest open transactions, but their ids are below the one that we take now.
+    -- One that is new to us began after the last read, and so drew above what had been drawn by then.
+    SELECT jsonb_object_agg(xid, coalesce(place -> 'open' -> xid, place -> 'drawn')) INTO open FROM (
+      SELECT pg_snapshot_xip(snapshot)::text
+      UNION ALL
+      SELECT generate_series(pg_snapshot_xmax(snapshot)::text::bigint, pg_current_xact_id()::text::bigint - 1)::text
+    ) AS o (xid);
+  END IF;
+  place := jsonb_build_object('after', CASE WHEN has_more THEN last ELSE drawn END, 'drawn', drawn, 'open', coalesce(open, '{}'));
+
+  -- A commit can be visible before it is on disk, or on the standby. The lock is a write, so ours waits until all are.
+  IF last IS NOT NULL THEN
+    PERFORM FROM webhooks_outbox.event e WHERE e.number = last FOR KEY SHARE;
+    IF NOT FOUND THEN
+      RAISE serialization_failure USING MESSAGE = 'an event left the outbox while it was being read';
+    END IF;
+  END IF;
+END $$;
+
+-- Removes the events that the hub has, and sets aside those with a reason.
+CREATE OR REPLACE FUNCTION webhooks_outbox.clear(numbers bigint[], ids text[], reasons text[])
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+BEGIN
+  -- A restored database gives numbers out again, so the id must match too.
+  WITH gone AS (
+    DELETE FROM webhooks_outbox.event e USING (SELECT unnest(numbers), unnest(ids), unnest(reasons)) AS b (number, id, reason)
+    WHERE e.number = b.number AND e.id = b.id
+    RETURNING b.reason, CASE WHEN b.reason IS NOT NULL THEN e END AS event
+  )
+  INSERT INTO webhooks_outbox.refused SELECT gone.reason, (gone.event).* FROM gone WHERE gone.reason IS NOT NULL;
+END $$;
+
+REVOKE ALL ON SCHEMA webhooks_outbox FROM PUBLIC;
+REVOKE ALL ON ALL TABLES IN SCHEMA webhooks_outbox FROM PUBLIC;
+REVOKE ALL ON ALL SEQUENCES IN SCHEMA webhooks_outbox FROM PUBLIC;
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA webhooks_outbox FROM PUBLIC;
+REVOKE ALL ON FUNCTION
+  webhooks.emit(text, text, text, text, jsonb, text),
+  webhooks.emit(text, json, text, text, jsonb, text),
+  webhooks.emit(text, jsonb, text, text, jsonb, text)
+FROM PUBLIC;
+
+END $install$;

@@ -1,0 +1,183 @@
+//! What becomes of each event.
+
+use webhooks_e2e::Scheme;
+use webhooks_e2e::cluster::POSTGRES;
+use webhooks_e2e::relay::{self, Relay};
+
+use super::{Pair, managed_server};
+
+#[test]
+fn an_event_keeps_its_id_time_and_bytes_and_a_repeated_key_is_dropped() {
+    let pair = Pair::new();
+    let Pair { app, owner, hub, .. } = &pair;
+    let signatures = "SELECT pg_get_function_arguments(oid) FROM pg_proc WHERE proname = 'emit' ORDER BY 1";
+    assert_eq!(app.lines(signatures), hub.db.lines(signatures));
+
+    hub.endpoint_with("eu", r#"filter => '{"region": ["eu"]}'"#);
+    let data = r#"{ "b": 1.10, "a": "Zoë \\ \"x\" NULL" }"#;
+    let first =
+        app.call(&format!(r#"emit('order.paid', '{data}', labels => '{{"region": "EU"}}', idempotency_key => 'k')"#));
+    app.call("emit('order.paid', '2'::json, idempotency_key => 'k')");
+    app.execute("BEGIN; SELECT webhooks.emit('order.paid', '3'); ROLLBACK");
+    app.execute("SELECT webhooks.emit('order.sent', to_jsonb(n), 'acme', 'NULL') FROM generate_series(1, 4500) n");
+    let times = |rows: &str| format!("SELECT id, extract(epoch FROM {rows}");
+    let mut emitted = owner.lines(&times("queued_at) FROM webhooks_outbox.event ORDER BY number"));
+    emitted.remove(1);
+
+    let _relay = pair.relay();
+    pair.wait_until_relayed();
+    assert_eq!(
+        hub.db.lines(&times("webhooks_internal.id_time(id)) FROM webhooks.events ORDER BY created_at")),
+        emitted
+    );
+    assert_eq!(hub.db.count("webhooks.events WHERE account = 'acme' AND subject = 'NULL' AND labels IS NULL"), 4500);
+    let request = hub.receiver.wait_for_path("/eu", 1).remove(0);
+    assert_eq!(request.event_id(), first);
+    assert!(request.text().ends_with(&format!("{data}}}")) && Scheme::DEFAULT.verifies(&request, &hub.secret));
+}
+
+#[test]
+fn a_late_commit_is_not_missed_and_an_open_transaction_stalls_nothing() {
+    let pair = Pair::on(managed_server().setting("max_prepared_transactions", "1"));
+    let [idle, late, prepared] = [(); 3].map(|()| pair.source.connect_as(POSTGRES, "app"));
+    let _relay = pair.relay();
+    let mut expected = Vec::new();
+    let mut emit_and_check = |committed: &[&String]| {
+        expected.extend(committed.iter().map(|id| id.to_string()));
+        expected.push(pair.app.emit("order.paid", "{}"));
+        pair.wait_until_relayed();
+        assert_eq!(pair.entered(), expected);
+    };
+    emit_and_check(&[]);
+    let [idle_id, late_id, prepared_id] = [&idle, &late, &prepared].map(|session| {
+        session.execute("BEGIN; SAVEPOINT s");
+        session.emit("order.paid", "{}")
+    });
+    prepared.execute("PREPARE TRANSACTION 'p'");
+    emit_and_check(&[]);
+    emit_and_check(&[]);
+    late.execute("COMMIT");
+    emit_and_check(&[&late_id]);
+    prepared.execute("COMMIT PREPARED 'p'");
+    emit_and_check(&[&prepared_id]);
+    idle.execute("COMMIT");
+    pair.wait_until_relayed();
+    assert_eq!(pair.entered().last(), Some(&idle_id));
+}
+
+/// Snapshots do not list a transaction that is newer than all that have ended.
+#[test]
+fn the_newest_transaction_is_not_missed_and_an_idle_source_uses_no_transaction_ids() {
+    let pair = Pair::new();
+    let read = |place: &str| {
+        pair.owner.row(&format!("SELECT quote_literal(place), ids FROM webhooks_outbox.read({place}, 10, 1000)"))
+    };
+    pair.app.execute("BEGIN");
+    let id = pair.app.emit("order.paid", "{}");
+    let passed = read("NULL");
+    assert_eq!(passed[1], "NULL");
+    let next_xid = || pair.owner.value("SELECT pg_snapshot_xmax(pg_current_snapshot())");
+    let before = next_xid();
+    assert_eq!((read(&passed[0]), next_xid()), (passed.clone(), before));
+    pair.app.execute("COMMIT");
+    assert_eq!(read(&passed[0])[1], format!("{{{id}}}"));
+}
+
+#[test]
+fn refused_events_are_set_aside_block_nothing_and_can_be_sent_again() {
+    let pair = Pair::new();
+    let Pair { app, owner, hub, .. } = &pair;
+    hub.db.call(
+        "define_source('shop', accounts => '{default}'), webhooks.define_event_type('order.lost', available => false)",
+    );
+    let ahead = hub.db.value("SELECT webhooks_internal.first_id('evt_', now() + '2 days')");
+    let refusals = [
+        ("'order paid', '1'", "event type"),
+        ("'order.lost', '1'", "is not available"),
+        ("'order.paid', to_json(repeat('x', 9000000))", "exceeds the limit"),
+        ("'order.paid', '1', labels => '[1]'", "labels"),
+        ("'order.paid', '1', idempotency_key => ''", "must not be empty"),
+        ("'order.paid', '1', account => 'acme'", "may not emit for this account"),
+        ("'order.forged', '1'", "is not an event's"),
+        ("'order.ahead', '1'", "more than a day ahead"),
+    ];
+    let ids = refusals.map(|(arguments, _)| app.call(&format!("emit({arguments}, subject => 'order:1')")));
+    owner.execute(&format!(
+        "UPDATE webhooks_outbox.event SET id = replace(id, 'evt_', 'evt_test_') WHERE type = 'order.forged';
+         UPDATE webhooks_outbox.event SET id = '{ahead}' WHERE type = 'order.ahead'"
+    ));
+    let good = app.call("emit('order.paid', '1', subject => 'order:1')");
+    let relay = pair.relay();
+    pair.wait_until_relayed();
+    assert_eq!(pair.entered(), [good.as_str()]);
+    let reasons = owner.lines("SELECT reason FROM webhooks_outbox.refused ORDER BY number");
+    assert_eq!(reasons.len(), refusals.len());
+    for (reason, (_, expected)) in reasons.iter().zip(refusals) {
+        assert!(reason.contains(expected), "{reason}");
+    }
+    hub.db.wait_for("SELECT state, set_aside, relayed FROM webhooks.sources", "set_aside|8|1");
+    assert!(hub.db.wait_for_failing_check("sources").contains("webhooks_outbox.resend"));
+
+    hub.db.call("define_source('shop', all_accounts => true)");
+    owner.execute(&format!("SELECT webhooks_outbox.resend(' {} ')", ids[5].to_uppercase()));
+    owner.error(&format!("SELECT webhooks_outbox.resend('{good}')")).assert_sqlstate("42704");
+    owner.execute("DELETE FROM webhooks_outbox.refused");
+    pair.wait_until_relayed();
+    assert_eq!(pair.entered(), [good, ids[5].clone()]);
+    hub.db.wait_until("SELECT ok FROM webhooks.health WHERE name = 'sources'");
+    assert!(!relay.log().contains("xxx"));
+}
+
+#[test]
+fn text_that_one_side_cannot_hold_stops_no_other_event() {
+    let pair = Pair::new();
+    let hub = pair.hub.cluster.create_database_in("latin", "LATIN1");
+    hub.install();
+    relay::admit(&hub, "shop");
+    let source = pair.source.create_database_in("bytes", "SQL_ASCII");
+    relay::install_outbox(&pair.source, "bytes");
+    source.error(r#"SELECT webhooks.emit('order.paid', E'"\xe9"')"#).assert_sqlstate("22021");
+    source.execute(
+        r#"SELECT webhooks.emit('order.paid', CASE n WHEN 37 THEN '"日本"' ELSE '"Zoë"' END) FROM generate_series(1, 100) n"#,
+    );
+    let _relay = Relay::start("shop", &relay::url(&pair.source, "bytes"), &relay::url(&pair.hub.cluster, "latin"));
+    source.wait_for("SELECT count(*) FROM webhooks_outbox.event", "0");
+    assert_eq!(source.value("SELECT data, reason LIKE '%LATIN1%' FROM webhooks_outbox.refused"), "\"日本\"|t");
+    assert_eq!(hub.count("webhooks.events WHERE payload LIKE '%Zoë%'"), 99);
+}
+
+#[test]
+fn the_source_refuses_what_the_relay_could_not_carry() {
+    let pair = Pair::new();
+    for (arguments, parameter) in
+        [("NULL, '1'", "type"), ("'a.b', NULL::jsonb", "data"), ("'a.b', '1', NULL", "account")]
+    {
+        pair.app.error(&format!("SELECT webhooks.emit({arguments})")).assert_sqlstate("22004").assert_column(parameter);
+    }
+    pair.app.error("SELECT webhooks.emit('a.b', '{')").assert_sqlstate("22P02");
+    pair.app.error("SELECT webhooks.emit('a.b', '1', subject => repeat('x', 1 << 26))").assert_sqlstate("54000");
+}
+
+#[test]
+fn retention_and_recover_count_from_the_arrival() {
+    let pair = Pair::new();
+    let Pair { app, owner, hub, .. } = &pair;
+    hub.db.call("disable_endpoint('crm')");
+    let old = hub.db.value("SELECT webhooks_internal.first_id('evt_', '2020-01-02 03:04:05Z')");
+    app.emit("order.paid", "{}");
+    owner.execute(&format!("UPDATE webhooks_outbox.event SET id = '{old}', queued_at = now() - interval '1 hour'"));
+    // The relay reports the lag, and then waits to clear the row.
+    owner.execute("BEGIN; SELECT FROM webhooks_outbox.event FOR KEY SHARE");
+    let _relay = pair.relay();
+    pair.wait_for_state("lagging");
+    hub.db.wait_for_failing_check("sources");
+    owner.execute("COMMIT");
+    pair.wait_for_state("ok");
+
+    hub.db.call("purge()");
+    hub.db.call("enable_endpoint('crm')");
+    assert_eq!(hub.db.call("recover('crm', now() - interval '5 minutes')"), "1");
+    let request = hub.receiver.wait_for(1).remove(0);
+    assert_eq!((request.event_id(), &request.json()["created_at"]), (old, &"2020-01-02T03:04:05Z".into()));
+    assert_eq!(request.text(), hub.db.value("SELECT payload FROM webhooks.events"));
+}
