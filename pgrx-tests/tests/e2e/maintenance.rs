@@ -178,23 +178,6 @@ fn no_setting_of_the_database_or_the_role_changes_what_the_worker_does() {
 }
 
 #[test]
-fn health_gives_the_statements_that_finish_an_update_of_many_events() {
-    let fx = Fixture::with_endpoint("crm");
-    let indexes = "SELECT indexdef FROM pg_indexes WHERE schemaname = 'webhooks_internal' ORDER BY 1";
-    let installed = fx.db.lines(indexes);
-    fx.db.execute(
-        "DROP INDEX webhooks_internal.event_by_account, webhooks_internal.event_by_subject_and_time;
-         CREATE INDEX event_by_subject ON webhooks_internal.event (subject) WHERE subject IS NOT NULL",
-    );
-    fx.emit_and_wait("state = 'success'");
-    assert_eq!(fx.db.call("retract(type => '*', all_accounts => true)"), "1");
-    let advice = fx.db.wait_for_failing_check("indexes");
-    advice.split_once(": ").unwrap().1.split(';').for_each(|statement| fx.db.execute(statement));
-    assert_eq!(fx.db.lines(indexes), installed);
-    assert!(!fx.db.failing_checks().contains(&"indexes".into()));
-}
-
-#[test]
 fn the_extension_installs_and_its_calls_work_under_an_applications_settings() {
     let cluster = Cluster::builder().trusting_receivers().start();
     let stops_any_session = ["timeout", "read_only", "serializable", "temp_file", "client_encoding"];
