@@ -25,6 +25,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = of
     UNION ALL SELECT * FROM webhooks_internal.key_checks()
     UNION ALL SELECT * FROM webhooks_internal.delivery_checks()
     UNION ALL SELECT * FROM webhooks_internal.storage_checks()
+    UNION ALL SELECT * FROM webhooks_internal.source_checks()
     UNION ALL SELECT * FROM webhooks_internal.replication_checks()
   ) checks
 $$;
