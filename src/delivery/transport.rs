@@ -102,7 +102,9 @@ impl Client {
         let result = connection.post(request).await;
         if connection.is_reusable {
             let surplus = self.pool.lock().put(origin, connection, Instant::now());
-            drop(surplus);
+            surplus.into_iter().for_each(Connection::retire);
+        } else if result.is_ok() {
+            connection.retire();
         } else if matches!(result, Err(Failure::StaleConnection)) && connection.closed_right_after_one_answer {
             self.pool.lock().bypass(origin, Instant::now());
         }
@@ -112,7 +114,8 @@ impl Client {
     /// Closes the connections that have been idle too long, and those beyond `limit`.
     pub fn keep_idle(&self, limit: usize) {
         let closed = self.pool.lock().trim(limit, Instant::now());
-        drop(closed);
+        // With no room at all, descriptors are short or the process is ending.
+        closed.into_iter().for_each(if limit == 0 { drop } else { Connection::retire });
     }
 
     /// Drops what has expired, and looks again for what was missing.

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use webhooks_e2e::receiver::debian::Server;
 use webhooks_e2e::wait::PATIENCE;
-use webhooks_e2e::{Fixture, Gate, Receiver, Reply, Scheme, wait_until};
+use webhooks_e2e::{Fixture, Gate, Receiver, Reply, Scheme, network, wait_until};
 
 #[test]
 fn a_receiver_that_closes_idle_connections_costs_no_attempt() {
@@ -85,6 +86,27 @@ fn hundreds_of_idle_connections_that_got_a_408_are_all_dropped() {
     receiver.blurt("HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n");
     let event = fx.db.emit("user.created", "{}");
     fx.db.wait_for_delivery(&event, "attempts = 1 AND http_status = 200");
+}
+
+#[test]
+fn receivers_that_close_each_connection_do_not_use_up_our_ports() {
+    let setup = "cd /proc/sys/net/ipv4; echo 40000 40099 >ip_local_port_range; echo 0 >tcp_tw_reuse; cd -";
+    network::alone(setup, || {
+        let fx = Fixture::new();
+        let servers = [("https", "ssl"), ("http", "")].map(|(scheme, ssl)| {
+            let site =
+                format!("server {{ listen 127.0.0.1:PORT {ssl}; keepalive_timeout 0; location / {{ return 204; }} }}");
+            let nginx = Server::setup().nginx("", &site);
+            fx.db.create_endpoint(scheme, &nginx.url("/").replace("https", scheme), "max_concurrency => 8");
+            nginx
+        });
+        fx.db.emit_many("order.paid", 500);
+        fx.db.wait_for("SELECT success, count(*) FROM webhooks.attempts GROUP BY 1", "t|1000");
+        // The kernel's table has each socket's remote port in hexadecimal, and then its state.
+        let sockets = std::fs::read_to_string("/proc/net/tcp").unwrap();
+        let waiting = servers.each_ref().map(|server| sockets.matches(&format!(":{:04X} 06 ", server.port)).count());
+        assert!(waiting.iter().all(|&count| count < 25), "{waiting:?} ports wait out a closed connection");
+    });
 }
 
 #[test]

@@ -53,6 +53,12 @@ fn an_answer_is_kept_for_as_long_as_its_record_allows() {
     host.set_lifetime(300);
     assert!(deliver() > 0);
     assert_eq!([deliver(), deliver()], [0, 0]);
+
+    // Unless its addresses fail.
+    drop(receiver);
+    let _moved = Receiver::public(&host);
+    fx.emit_and_wait("error ~ '^connect'");
+    assert!(deliver() > 0);
 }
 
 #[test]

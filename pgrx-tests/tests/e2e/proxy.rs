@@ -50,7 +50,7 @@ fn the_proxy_is_given_only_vetted_addresses_and_tls_is_still_verified() {
 
     host.point_at(&[Ipv4Addr::LOCALHOST.into()]);
     receiver.close_connections();
-    fx.emit_and_wait("state = 'failed' AND attempts = 0 AND error ~ 'private'");
+    fx.emit_and_wait("state = 'failed' AND error ~ 'private'");
     assert_eq!(proxy.tunnels().len(), 2);
 
     let address = network::public_address();
@@ -92,7 +92,7 @@ fn squid_with_rules_for_names_is_given_names_and_internal_endpoints_go_direct() 
     fx.cluster.set("webhooks.proxy_resolves_names", "on");
     fx.db.retry_now(&delivery);
     fx.db.wait_for_delivery(&delivery, "state = 'success'");
-    fx.db.create_public_endpoint("stranger", "https://stranger.example.org/in");
+    fx.db.create_public_endpoint("stranger", &Host::named("stranger.example.org").url("/in"));
     fx.emit_and_wait("endpoint = 'stranger' AND error = 'proxy: it answered CONNECT with HTTP 403'");
     wait_until("Squid logs the name", || squid.log().contains("CONNECT stranger.example.org:443"));
     assert!(fx.db.take_notices().is_empty());

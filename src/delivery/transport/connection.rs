@@ -12,6 +12,7 @@ use std::io;
 use std::task::{Context, Poll, ready};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
+use tokio::runtime::Handle;
 use tokio::task::unconstrained;
 use tokio::time::timeout_at;
 use ureq_proto::BodyMode;
@@ -35,6 +36,7 @@ pub struct Connection {
     last_answer: Instant,
     /// The thread whose runtime watches the socket.
     pub home: ThreadId,
+    runtime: Handle,
     /// Whether the last request and its response both came to their end.
     pub is_reusable: bool,
     /// The mark of a receiver that keeps no connection, and does not say so.
@@ -51,6 +53,7 @@ impl Connection {
             answers: 0,
             last_answer: now,
             home: thread::current().id(),
+            runtime: Handle::current(),
             is_reusable: false,
             closed_right_after_one_answer: false,
         }
@@ -63,7 +66,11 @@ impl Connection {
             // Once a task has used up its turn, the runtime would call every socket quiet.
             && unconstrained(self.read_more()).now_or_never().is_none()
             && (now - self.last_answer < MOMENT || self.wire.has_nothing_waiting());
-        is_good.then_some(self)
+        if is_good {
+            return Some(self);
+        }
+        self.retire();
+        None
     }
 
     pub async fn post(&mut self, request: &Request<'_>) -> Result<Response, Failure> {
@@ -112,6 +119,11 @@ impl Connection {
         (self.answers, self.last_answer) = (self.answers + 1, Instant::now());
         self.unread.shrink_to(1024);
         Ok(Response { status: head.status, headers: head.headers, body, may_be_stale })
+    }
+
+    /// Closes it in the background, from any thread.
+    pub fn retire(self) {
+        self.runtime.spawn(self.wire.close_second());
     }
 
     /// Interim responses come first, and count towards the limit.

@@ -27,13 +27,11 @@ pub struct Dialer {
 
 impl Dialer {
     pub async fn dial(&self, origin: &Origin, tls: Option<&ClientConfig>, deadline: Instant) -> Result<Wire, Failure> {
-        let socket = match &self.proxy {
-            Some(proxy) if !origin.exempt => proxy.tunnel(origin, &self.resolver, deadline).await?,
-            _ => {
-                let addresses = self.resolver.resolve_and_vet(origin, deadline).await?;
-                first_reachable(&addresses, origin.port, |address| connect(address, deadline)).await?
+        let socket = self.open(origin, deadline).await.inspect_err(|failure| {
+            if matches!(failure, Failure::NoRoute | Failure::TimedOut(_) | Failure::Broken(..)) {
+                self.resolver.forget(&origin.host);
             }
-        };
+        })?;
         if !origin.tls {
             return Ok(Wire::plain(socket));
         }
@@ -42,6 +40,14 @@ impl Dialer {
         let stream = Phase::Tls.within(deadline, handshake::shake(tls.into(), &origin.host, socket)).await;
         self.sessions.note(origin, stream.as_ref().ok().map(|stream| stream.get_ref().1));
         stream.map(Wire::tls)
+    }
+
+    async fn open(&self, origin: &Origin, deadline: Instant) -> Result<TcpStream, Failure> {
+        if let Some(proxy) = self.proxy.as_ref().filter(|_| !origin.exempt) {
+            return proxy.tunnel(origin, &self.resolver, deadline).await;
+        }
+        let addresses = self.resolver.resolve_and_vet(origin, deadline).await?;
+        first_reachable(&addresses, origin.port, |address| connect(address, deadline)).await
     }
 }
 

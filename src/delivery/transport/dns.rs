@@ -55,6 +55,13 @@ impl Resolver {
         answer.map_err(|_| timed_out(name))?.clone().map(|(addresses, _)| addresses)
     }
 
+    /// For a host that could not be reached: it may have moved, or part of its answer been lost.
+    pub fn forget(&self, host: &Host) {
+        if let Host::Domain(name) = host {
+            self.lookups.lock().remove(name);
+        }
+    }
+
     pub fn forget_expired(&self) {
         let (mut lookups, now) = (self.lookups.lock(), Instant::now());
         let is_full = lookups.len() > MAX_NAMES;

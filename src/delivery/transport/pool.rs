@@ -3,6 +3,7 @@
 use super::connection::Connection;
 use crate::delivery::destination::Origin;
 use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
@@ -10,6 +11,8 @@ use std::time::{Duration, Instant};
 /// Firewalls forget quiet connections without a word, and a request on one would only time out.
 const MAX_IDLE: Duration = Duration::from_secs(30);
 
+/// A connection that was used this lately is no spare.
+const IN_DEMAND: Duration = Duration::from_millis(200);
 /// How long no connection is kept for a receiver that closes each without saying so.
 const BYPASS: Duration = Duration::from_secs(10);
 
@@ -53,20 +56,26 @@ impl Pool {
     }
 
     /// Leaves an eighth of `limit` free, so that old connections cannot keep busy origins out.
+    /// An origin's spare connection goes before another's only one, and an older before a newer.
     pub fn trim(&mut self, limit: usize, now: Instant) -> Vec<Connection> {
         self.limit = limit;
         self.bypassed_until.retain(|_, until| now < *until);
-        let mut last_uses: Vec<_> =
-            self.idle.values().flat_map(FxHashMap::values).flatten().map(|(_, last_use)| *last_use).collect();
+        let rank = |newer: usize, last_use: Instant| (newer > 0 && now - last_use > IN_DEMAND, Reverse(last_use));
         let kept = limit - limit / 8;
-        let newest_surplus =
-            (kept < last_uses.len()).then(|| *last_uses.select_nth_unstable_by(kept, |a, b| b.cmp(a)).1);
-        let is_stale = |(_, last_use): &mut (Connection, Instant)| {
-            Some(*last_use) <= newest_surplus || now.duration_since(*last_use) > MAX_IDLE
-        };
+        let first_surplus = (kept < self.count).then(|| {
+            let origins = self.idle.values().flat_map(FxHashMap::values);
+            let connections = origins.flat_map(|connections| connections.iter().rev().enumerate());
+            let mut ranks: Vec<_> = connections.map(|(newer, (_, last_use))| rank(newer, *last_use)).collect();
+            *ranks.select_nth_unstable(kept).1
+        });
         let mut closed = Vec::new();
         let mut close_stale = |connections: &mut Idle| {
-            closed.extend(std::iter::from_fn(|| connections.pop_front_if(is_stale)).map(|(connection, _)| connection));
+            while let Some(&(_, last_use)) = connections.front()
+                && (now - last_use > MAX_IDLE
+                    || first_surplus.is_some_and(|first| rank(connections.len() - 1, last_use) >= first))
+            {
+                closed.extend(connections.pop_front().map(|(connection, _)| connection));
+            }
             !connections.is_empty()
         };
         self.idle.values_mut().for_each(|origins| origins.retain(|_, connections| close_stale(connections)));

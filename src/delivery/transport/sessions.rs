@@ -1,20 +1,21 @@
 //! TLS sessions to resume. A resumed handshake checks no certificate, so each origin's sessions
 //! end when the first of its certificates does.
 
+mod store;
+
 use super::pem;
 use crate::delivery::destination::Origin;
 use parking_lot::Mutex;
 use rustls::HandshakeKind;
 use rustls::client::{ClientConnection, Resumption};
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 const MAX_AGE: Duration = Duration::from_secs(10 * 60);
-const MAX_ORIGINS: usize = 2048;
+const MAX_ORIGINS: usize = 4096;
 /// Each ticket holds a copy of the chain.
 const MAX_CHAIN_BYTES: usize = 12 * 1024;
-/// The least for which rustls's store keeps one server's tickets.
-const STORE_SIZE: usize = 16;
 
 #[derive(Default)]
 pub struct Sessions(Mutex<HashMap<Origin, Entry>>);
@@ -37,7 +38,7 @@ impl Sessions {
             let (_, &mut oldest_kept, _) = uses.select_nth_unstable(MAX_ORIGINS / 8);
             entries.retain(|_, entry| entry.last_use > oldest_kept);
         }
-        let store = Resumption::in_memory_sessions(STORE_SIZE);
+        let store = Resumption::store(Arc::new(store::Store::default()));
         entries.insert(origin.clone(), Entry { store: store.clone(), valid_until: now + MAX_AGE, last_use });
         store
     }

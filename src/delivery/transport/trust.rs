@@ -14,7 +14,8 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError, RootCertStore, SignatureScheme,
+    CertificateError, CipherSuite, ClientConfig, DigitallySignedStruct, Error, OtherError, RootCertStore,
+    SignatureScheme,
 };
 use std::path::Path;
 use std::sync::Arc;
@@ -71,8 +72,11 @@ impl Trust {
     pub fn load(ca_file: Option<&Path>) -> Result<Arc<Self>, String> {
         // The default order offers P-384 to a receiver with no post-quantum exchange, which costs OpenSSL milliseconds.
         let kx_groups = vec![X25519MLKEM768, X25519, SECP256R1, SECP384R1, &P521];
+        let mut provider = CryptoProvider { kx_groups, ..default_provider() };
+        // First, as in browsers. Processors speed up its SHA-256, which a handshake uses dozens of times.
+        provider.cipher_suites.sort_by_key(|suite| suite.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
         Ok(Arc::new(Self {
-            provider: CryptoProvider { kx_groups, ..default_provider() }.into(),
+            provider: provider.into(),
             ca_file: ca_file.map(read_ca_file).transpose()?,
             system: Authorities::of_system().into(),
         }))

@@ -8,11 +8,14 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use std::time::Duration;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 use tokio_rustls::client::TlsStream;
 
 const READ_SIZE: usize = 4096;
+const FAREWELL_PATIENCE: Duration = Duration::from_millis(200);
 
 trait Duplex: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
@@ -80,6 +83,26 @@ impl Wire {
             .is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     }
 
+    /// Whoever closes first cannot use that port towards the same address for a minute, and
+    /// thousands of hosts can share one. So the receiver is given a moment to go first.
+    pub async fn close_second(mut self) {
+        self.say_farewell();
+        let socket = match &mut self.stream {
+            Stream::Plain(socket) => socket,
+            Stream::Tls(stream) => stream.get_mut().0,
+        };
+        let _ = timeout(FAREWELL_PATIENCE, socket.take(READ_SIZE as u64).read_to_end(&mut Vec::new())).await;
+    }
+
+    /// Receivers log an error for a TLS connection that ends unannounced. This needs no runtime, and never waits.
+    fn say_farewell(&mut self) {
+        if let Stream::Tls(stream) = &mut self.stream {
+            let (socket, session) = stream.get_mut();
+            session.send_close_notify();
+            let _ = session.write_tls(&mut &*SockRef::from(&*socket));
+        }
+    }
+
     /// rustls only queues it, and the receiver would wait for it until we time out.
     fn send_refusal_to_renegotiate(&mut self, cx: &mut Context) {
         if let Stream::Tls(stream) = &self.stream
@@ -102,13 +125,8 @@ impl Wire {
     }
 }
 
-/// Receivers log an error for a TLS connection that ends unannounced. This needs no runtime, and never waits.
 impl Drop for Wire {
     fn drop(&mut self) {
-        if let Stream::Tls(stream) = &mut self.stream {
-            let (socket, session) = stream.get_mut();
-            session.send_close_notify();
-            let _ = session.write_tls(&mut &*SockRef::from(&*socket));
-        }
+        self.say_farewell();
     }
 }

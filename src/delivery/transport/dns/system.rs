@@ -12,10 +12,11 @@ use hickory_resolver::proto::op::Query;
 use hickory_resolver::proto::rr::{Name, RecordType};
 use hickory_resolver::system_conf::parse_resolv_conf;
 use hickory_resolver::{Hosts, Resolver};
+use std::fmt::Display;
+use std::fs;
 use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::time::{Duration, Instant, SystemTime};
-use std::{fs, io};
 
 const FILES: [&str; 2] = ["/etc/hosts", "/etc/resolv.conf"];
 /// What the C library assumes when the file names no server.
@@ -39,14 +40,15 @@ impl System {
         let [hosts_text, config_text] = FILES.map(|path| match fs::read(path) {
             Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-            Err(error) => Err(local(&format!("read {path}"), &error)),
+            Err(error) if is_shortage(&error) => Err(Failure::OutOfResources),
+            Err(error) => Err(unreadable(path, &error)),
         });
         let mut hosts = Hosts::default();
         hosts.read_hosts_conf(hosts_text?.as_bytes()).expect("it is text in memory");
         let config_text = config_text?;
         let (config, mut options) = parse_resolv_conf(&config_text)
             .or_else(|_| parse_resolv_conf(format!("{config_text}\n{LOCAL_SERVER}")))
-            .map_err(|error| Failure::Local(format!("this server could not read {}: {error}", FILES[1])))?;
+            .map_err(|error| unreadable(FILES[1], &error))?;
         (options.timeout, options.attempts, options.cache_size) = (QUERY_TIMEOUT, 0, 0);
         (options.ip_strategy, options.use_hosts_file) = (LookupIpStrategy::Ipv4AndIpv6, ResolveHosts::Never);
         Ok(Self { modified, hosts, config, options })
@@ -76,7 +78,10 @@ impl System {
                 }
             });
         }
-        first_success(tries, HEAD_START).await?
+        first_success(tries, HEAD_START).await.map_err(|failure| match failure {
+            Failure::NoRoute => Failure::Local("this server can reach none of its name servers".into()),
+            other => other,
+        })?
     }
 
     fn in_hosts_file(&self, name: &Name) -> Vec<IpAddr> {
@@ -92,11 +97,9 @@ impl System {
 
     /// A resolver of its own, because a shared one limits the queries in flight, and stalled names would fill it.
     async fn ask(&self, server: &NameServerConfig, name: Name) -> Result<(Addresses, Instant), NetError> {
-        let config = ResolverConfig::from_parts(
-            self.config.domain().cloned(),
-            self.config.search().into(),
-            vec![server.clone()],
-        );
+        // A search list replaces the machine's own domain.
+        let domain = self.config.domain().filter(|_| self.config.search().is_empty()).cloned();
+        let config = ResolverConfig::from_parts(domain, self.config.search().into(), vec![server.clone()]);
         let builder = Resolver::builder_with_config(config, TokioRuntimeProvider::default());
         let found = builder.with_options(self.options.clone()).build()?.lookup_ip(name).await?;
         let addresses: Addresses = found.iter().collect();
@@ -111,7 +114,7 @@ fn modification_times() -> [Option<SystemTime>; 2] {
 fn explain(name: &str, error: &NetError) -> Failure {
     let why = match error {
         NetError::Timeout => return timed_out(name),
-        NetError::Io(error) => return local("reach its name server", error),
+        NetError::Io(error) => return if is_shortage(error) { Failure::OutOfResources } else { Failure::NoRoute },
         error if error.is_nx_domain() => "there is no such name".into(),
         NetError::Dns(DnsError::NoRecordsFound(_)) => "it has no address".into(),
         NetError::Dns(DnsError::ResponseCode(code)) => format!("the name server answered \"{code}\""),
@@ -120,10 +123,6 @@ fn explain(name: &str, error: &NetError) -> Failure {
     Failure::Unresolved(format!("could not resolve \"{name}\": {why}"))
 }
 
-fn local(action: &str, error: &io::Error) -> Failure {
-    if is_shortage(error) {
-        Failure::OutOfResources
-    } else {
-        Failure::Local(format!("this server could not {action}: {error}"))
-    }
+fn unreadable(path: &str, why: &dyn Display) -> Failure {
+    Failure::Local(format!("this server could not read {path}: {why}"))
 }
