@@ -19,7 +19,7 @@ pub struct Server {
 
 /// A server before its start. Its certificate for `localhost` is `DIR/server.pem`, with the key.
 pub struct Setup {
-    port: u16,
+    pub port: u16,
     dir: TempDir,
 }
 
@@ -128,6 +128,7 @@ impl Setup {
     }
 }
 
-fn files() -> PathBuf {
+/// Where the packages are unpacked.
+pub fn files() -> PathBuf {
     sandbox::root().join("bin/files")
 }

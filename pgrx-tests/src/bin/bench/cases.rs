@@ -1,16 +1,19 @@
 //! The cases, in the order in which they run.
 
 mod admin;
+mod credentials;
 mod databases;
 mod emit;
 mod endpoints;
 mod features;
 mod history;
+mod hosts;
 mod incident;
 mod isolation;
 mod latency;
 mod payloads;
 mod pressure;
+mod site;
 mod throughput;
 mod triggers;
 
@@ -44,6 +47,8 @@ pub const CASES: &[Case] = &[
     case("slow", "500 endpoints that take 100 ms, against the peer", endpoints::slow),
     case("endpoints", "10,000 endpoints on one host", endpoints::many),
     case("fan-out", "each event to 1,000 endpoints", endpoints::fan_out),
+    case("hosts", "3,000 slow hosts with RSA certificates, against the peer", hosts::realistic),
+    case("credentials", "OAuth2, mutual TLS and Ed25519 signatures", credentials::each),
     case("payloads", "payloads of 100 B, 10 kB and 1 MB", payloads::sizes),
     case("features", "schemes, custom headers, filters, order and a storm of failures", features::each),
     case("stuck", "an ordered endpoint with one stuck subject", features::stuck_subject),

@@ -34,6 +34,8 @@ pub struct Outcome {
     pub seconds: f64,
     pub rate: f64,
     pub peak_megabytes: f64,
+    pub cpu_seconds: f64,
+    pub receiver_cpu_seconds: f64,
 }
 
 pub struct Run<'a> {
@@ -70,7 +72,13 @@ impl<'a> Run<'a> {
         let cpu = Cpu::of(self.pid).since(self.sender_cpu_before);
         let receiver_cpu = Cpu::of(self.receiver.pid()).since(self.receiver_cpu_before);
         assert_eq!(self.arrived(), count, "requests that the receiver had");
-        let outcome = Outcome { seconds, rate: count as f64 / seconds, peak_megabytes: self.memory.megabytes() };
+        let outcome = Outcome {
+            seconds,
+            rate: count as f64 / seconds,
+            peak_megabytes: self.memory.megabytes(),
+            cpu_seconds: cpu.all_threads,
+            receiver_cpu_seconds: receiver_cpu.all_threads,
+        };
         eprintln!(
             "  {}: {} in {seconds:.2} s, {}/s, {:.0} MB; CPU: worker {:.2} s (main thread {:.2} s), receiver {:.2} s",
             self.sender.name(),

@@ -3,30 +3,28 @@
 
 import { createHmac, randomBytes } from "node:crypto";
 import { once } from "node:events";
+import { createSecureContext } from "node:tls";
 import { Logger, run, runMigrations } from "graphile-worker";
 import pg from "pg";
 import { Pool } from "undici";
 
-const LOCAL_QUEUE_SIZE = 1000;
 const BATCH_DELAY_MS = 50;
 const TIMEOUT_MS = 15_000;
 
 /** @type {{host: string, database: string, url: string, ca: string, concurrency: number, refetchDelayMs: number}} */
 const { host, database, url, ca, concurrency, refetchDelayMs } = JSON.parse(process.argv[2]);
-const { origin, pathname } = new URL(url);
+const localQueueSize = Math.max(1000, 2 * concurrency);
+const secureContext = createSecureContext({ ca });
 const secret = randomBytes(32);
 
 const pgPool = new pg.Pool({ host, port: 5432, database, user: "postgres", ssl: false });
 pgPool.on("error", fail).on("connect", (client) => client.on("error", fail));
-const connections = new Pool(origin, {
-  connections: concurrency,
-  connect: { ca },
-  allowH2: false,
-  headersTimeout: TIMEOUT_MS,
-  bodyTimeout: TIMEOUT_MS,
-});
+/** @type {Map<string, Pool>} */
+const pools = new Map();
+/** @type {Map<string, {connections: Pool, path: string}>} */
+const targets = new Map();
 const logger = new Logger(() => (level, message) => {
-  if (level === "error") console.error(`peer: ${message}`);
+  if (level === "error" && !message.includes("the receiver answered")) console.error(`peer: ${message}`);
 });
 
 /** @type {{id: string, status: number, duration: number}[]} */
@@ -38,17 +36,39 @@ function fail(error) {
   process.exit(1);
 }
 
+/** @param {string} address */
+function targetOf(address) {
+  const known = targets.get(address);
+  if (known) return known;
+  const { origin, pathname } = new URL(address);
+  const connections =
+    pools.get(origin) ??
+    new Pool(origin, {
+      connections: concurrency,
+      connect: { secureContext },
+      allowH2: false,
+      headersTimeout: TIMEOUT_MS,
+      bodyTimeout: TIMEOUT_MS,
+      keepAliveTimeout: 30_000,
+    });
+  const target = { connections, path: pathname };
+  pools.set(origin, connections);
+  targets.set(address, target);
+  return target;
+}
+
 /**
  * Resolves to the status. `dispatch` is undici's fastest interface, since it makes no stream.
+ * @param {{connections: Pool, path: string}} target
  * @param {Record<string, string>} headers
  * @param {string} body
  * @returns {Promise<number>}
  */
-function post(headers, body) {
+function post({ connections, path }, headers, body) {
   return new Promise((resolve, reject) => {
     let status = 0;
     connections.dispatch(
-      { path: pathname, method: "POST", headers, body },
+      { path, method: "POST", headers, body },
       {
         onRequestStart() {},
         onResponseStart: (_, code) => void (status = code),
@@ -75,7 +95,7 @@ async function deliver(data, { job }) {
     "x-webhook-timestamp": timestamp,
     "x-webhook-signature": `v1=${signature}`,
   };
-  const status = await post(headers, body);
+  const status = await post(targetOf(/** @type {{url?: string}} */ (data).url ?? url), headers, body);
   unwritten.push({ id: job.id, status, duration: Date.now() - started });
   if (status >= 300) throw new Error(`the receiver answered ${status}`);
 }
@@ -99,7 +119,7 @@ console.log("ready");
 await once(process.stdin, "data");
 
 setInterval(() => writeHistory().catch(fail), BATCH_DELAY_MS);
-const refetchDelay = { durationMs: refetchDelayMs, threshold: LOCAL_QUEUE_SIZE - 1, maxAbortThreshold: Infinity };
+const refetchDelay = { durationMs: refetchDelayMs, threshold: localQueueSize - 1, maxAbortThreshold: Infinity };
 await run({
   pgPool,
   logger,
@@ -111,7 +131,7 @@ await run({
       concurrentJobs: concurrency,
       // After a refetch delay it can miss a notification, and would then wait for two seconds.
       pollInterval: BATCH_DELAY_MS,
-      localQueue: { size: LOCAL_QUEUE_SIZE, ...(refetchDelayMs > 0 && { refetchDelay }) },
+      localQueue: { size: localQueueSize, ...(refetchDelayMs > 0 && { refetchDelay }) },
       completeJobBatchDelay: BATCH_DELAY_MS,
       failJobBatchDelay: BATCH_DELAY_MS,
     },

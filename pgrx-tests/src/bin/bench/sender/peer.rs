@@ -23,6 +23,8 @@ pub struct Tuning {
 
 pub struct Peer<'a> {
     node: Child,
+    /// What its history must show for each job in the end.
+    pub expected: &'static str,
     bypasses_add_job: bool,
     db: Database<'a>,
 }
@@ -49,7 +51,8 @@ impl<'a> Peer<'a> {
             .spawn()
             .expect("node");
         let first_line = BufReader::new(node.stdout.as_mut().expect("a pipe")).lines().next();
-        let peer = Self { node, bypasses_add_job: tuning.bypasses_add_job, db };
+        let peer =
+            Self { node, expected: "http_status BETWEEN 200 AND 299", bypasses_add_job: tuning.bypasses_add_job, db };
         assert!(matches!(first_line, Some(Ok(line)) if line == "ready"), "the peer did not start; it needs Node 22");
         // Left alone, `add_job` plans its statements anew at each call.
         peer.db.execute(
@@ -60,14 +63,22 @@ impl<'a> Peer<'a> {
         peer
     }
 
-    /// Queues jobs in one statement, and gives the planner fresh statistics for them.
     pub fn emit_usual(&self, count: usize) {
+        self.add_jobs(count, &usual_payload("n"));
+    }
+
+    /// Each job goes to the URL that an expression of `n`, from 1, gives.
+    pub fn emit_to(&self, count: usize, url: &str) {
+        self.add_jobs(count, &format!("({}::jsonb || jsonb_build_object('url', {url}))", usual_payload("n")));
+    }
+
+    /// Queues jobs that have one attempt each in one statement, and gives the planner fresh statistics for them.
+    fn add_jobs(&self, count: usize, payload: &str) {
         let sql = format!(
             "SELECT count(*) FROM graphile_worker.add_jobs(ARRAY(
-               SELECT ('deliver', {}::json, NULL, NULL, NULL, NULL, NULL, NULL)::graphile_worker.job_spec
+               SELECT ('deliver', {payload}::json, NULL, NULL, 1, NULL, NULL, NULL)::graphile_worker.job_spec
                FROM generate_series(1, {count}) n));
-             ANALYZE graphile_worker._private_jobs",
-            usual_payload("n")
+             ANALYZE graphile_worker._private_jobs"
         );
         self.db.seconds_for(&format!("add {} jobs", commas(count)), &sql);
     }
@@ -99,12 +110,13 @@ impl Sender for Peer<'_> {
     }
 
     fn has_unrecorded(&self) -> bool {
-        let sql = "SET LOCAL enable_sort = off; SELECT FROM graphile_worker._private_jobs ORDER BY id DESC LIMIT 1";
+        let sql = "SET LOCAL enable_sort = off;
+            SELECT FROM graphile_worker._private_jobs WHERE last_error IS NULL ORDER BY id DESC LIMIT 1";
         !self.db.rows(sql).is_empty()
     }
 
     fn verify(&self, count: usize) {
-        self.db.wait_for("SELECT count(*) FROM history WHERE http_status BETWEEN 200 AND 299", &count.to_string());
+        self.db.wait_for(&format!("SELECT count(*) FROM history WHERE {}", self.expected), &count.to_string());
     }
 }
 
