@@ -28,15 +28,18 @@ SELECT id, account, type, subject, labels, created_at,
   schema_version, state_version, retracted_at
 FROM (TABLE webhooks_internal.event) event;
 
--- The joins are outer ones, so that the planner drops those that a query does not use.
+-- The joins are outer ones, so that the planner drops those that a query does not use. The revision is no join,
+-- because the planner orders only 8 tables freely, and this view with attempts would make 9.
 CREATE VIEW webhooks.deliveries AS
-SELECT d.id, d.event_id, v.type AS event_type, e.account, e.id AS endpoint, r.url, d.livemode, d.state, d.attempts::integer,
+SELECT d.id, d.event_id, v.type AS event_type, e.account, e.id AS endpoint,
+  (SELECT r.url FROM webhooks_internal.shown_revision r WHERE r.id = d.revision) AS url, d.livemode, d.state, d.attempts::integer,
   coalesce(d.http_status, a.http_status)::integer AS http_status,
   coalesce(d.duration_ms, a.duration_ms) AS duration_ms,
   CASE WHEN d.attempts > 0 THEN d.due_at END AS next_retry_at,
   coalesce(d.error, a.error) AS error,
   CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN coalesce(d.excerpt, a.excerpt) END AS response_excerpt,
-  jsonb_object(r.header_names, array_fill('********'::text, ARRAY[cardinality(r.header_names)])) AS request_headers,
+  (SELECT jsonb_object(r.header_names, array_fill('********'::text, ARRAY[cardinality(r.header_names)]))
+    FROM webhooks_internal.revision r WHERE r.id = d.revision) AS request_headers,
   CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN webhooks_internal.subscriber_email(v.data) END AS subscriber_email,
   d.replay_of,
   d.livemode AND d.state <> 'pending' AND e.state = 'active' AND v.retracted_at IS NULL
@@ -44,7 +47,6 @@ SELECT d.id, d.event_id, v.type AS event_type, e.account, e.id AS endpoint, r.ur
   d.created_at, d.finished_at, v.subject
 FROM webhooks_internal.delivery d
 LEFT JOIN webhooks_internal.endpoint_status e ON e.key = d.endpoint
-LEFT JOIN webhooks_internal.shown_revision r ON r.id = d.revision
 LEFT JOIN webhooks_internal.event v ON v.id = d.event_id
 LEFT JOIN webhooks_internal.attempt a ON a.delivery_id = d.id AND a.number = d.attempts;
 
