@@ -1,97 +1,106 @@
 //! Triggers: a row change becomes an event.
 //!
-//! The application's write comes first. A mistake is refused when a watch is defined; after
-//! that, no row and no schema change makes a trigger fail. A broken watch sends less instead.
+//! The application's write comes first. A mistake is refused when a watch is defined, and so is a migration
+//! that would change its meaning. A watch that is broken all the same sends nothing, and warns the writer.
 
+pub mod binding;
+mod cache;
+pub mod commit;
 pub mod definition;
 pub mod expression;
+mod journal;
+pub mod migration;
+mod moves;
+mod order;
 pub mod renamed;
+pub mod stored;
 pub mod subscribers;
 pub mod table;
-mod watch;
+pub mod watch;
 
-pub use subscribers::{before_commit, savepoint_rolled_back, transaction_ended};
-
+use crate::id::Id;
+use crate::invalid::quoted;
 use crate::outbox::{self, Event};
-use crate::postgres::Oid;
-use crate::postgres::error::Result;
+use crate::postgres::datum::Jsonb;
+use crate::postgres::error::{Error, Level, Result, code};
+use crate::postgres::transaction::SavepointId;
 use crate::postgres::trigger::Firing;
+use crate::routing::labels::Labels;
 use crate::settings;
-use definition::Trigger;
-use rustc_hash::FxHashMap;
 use std::borrow::Cow;
-use std::cell::RefCell;
-use std::hash::Hash;
-use std::mem::ManuallyDrop;
-use std::rc::Rc;
+use stored::Trigger;
 use watch::Watch;
 
-/// What is worked out once for a trigger, and kept until a table that it depends on changes.
-trait Cached {
-    fn is_current(&self) -> bool;
-}
-
-/// Not dropped at exit, when the memory of its plans may be gone.
-struct Cache<K, V>(ManuallyDrop<RefCell<FxHashMap<K, Rc<V>>>>);
-
-impl<K: Hash + Eq, V: Cached> Cache<K, V> {
-    fn new() -> Self {
-        Self(ManuallyDrop::default())
-    }
-
-    /// Nothing is borrowed while `build` or the caller runs, since users' code may fire triggers.
-    fn get(&self, key: K, build: impl FnOnce() -> Result<Option<V>>) -> Result<Option<Rc<V>>> {
-        if let Some(value) = self.0.borrow().get(&key).filter(|value| value.is_current()) {
-            return Ok(Some(value.clone()));
-        }
-        let Some(value) = build()?.map(Rc::new) else { return Ok(None) };
-        let mut entries = self.0.borrow_mut();
-        if entries.len() == entries.capacity() {
-            entries.retain(|_, value| value.is_current());
-        }
-        entries.insert(key, value.clone());
-        Ok(Some(value))
-    }
-}
+pub const MEND: &str = "Define the watch again for the table as it is now, then call webhooks.backfill() for the rows that receivers missed.";
 
 trigger_function!(capture_row);
 trigger_function!(capture_subscriber);
 
 fn capture_row(firing: &Firing) -> Result<()> {
-    thread_local! {
-        static WATCHES: Cache<Oid, Watch> = Cache::new();
-    }
-    if settings::MUTED.get() {
-        return Ok(());
-    }
-    let build = || Trigger::find(firing.trigger).map_or(Ok(None), |trigger| Watch::load(&trigger, firing.relation));
-    WATCHES.with(|watches| watches.get(firing.trigger, build))?.map_or(Ok(()), |watch| watch.fire(firing))
+    if settings::MUTED.get() { Ok(()) } else { watch::fire(firing) }
 }
 
 fn capture_subscriber(firing: &Firing) -> Result<()> {
     if settings::MUTED.get() { Ok(()) } else { subscribers::note_change(firing) }
 }
 
-/// What is wrong with a watch, if anything.
-pub fn problem(trigger: Oid) -> Result<Option<String>> {
-    let Some(trigger) = Trigger::find(trigger) else { return Ok(None) };
-    let problems = match trigger.is_subscriber {
-        true => subscribers::problems(trigger.relation)?,
-        false => Watch::load(&trigger, trigger.relation)?
-            .map(|watch| trigger.why_disabled().into_iter().chain(watch.problems).collect()),
+pub fn savepoint_rolled_back(savepoint: SavepointId) {
+    journal::savepoint_rolled_back(savepoint);
+    moves::savepoint_rolled_back(savepoint);
+    commit::savepoint_rolled_back(savepoint);
+}
+
+pub fn transaction_ended() {
+    journal::forget();
+    moves::forget();
+    order::forget();
+    commit::forget();
+    migration::forget();
+}
+
+/// Why a watch sends nothing. Any trigger of a subscriber watch stands for all of it.
+pub fn faults(trigger: &Trigger) -> Result<Vec<String>> {
+    let faults = match trigger.is_subscriber {
+        true => subscribers::faults(trigger)?,
+        false => Watch::load(trigger)?.map(|watch| watch.faults),
     };
-    let problems = problems.unwrap_or_else(|| vec!["Its trigger was not made by this extension.".into()]);
+    Ok(faults.unwrap_or_else(|| vec!["Its trigger was not made by this extension.".into()]))
+}
+
+/// Its faults, and any trigger that does not fire.
+pub fn problem(trigger: &Trigger) -> Result<Option<String>> {
+    let family = subscribers::family::of(trigger.relation).into_iter().map(|relative| relative.trigger);
+    let triggers = if trigger.is_subscriber { family.collect() } else { vec![trigger.clone()] };
+    let problems: Vec<_> = triggers.iter().filter_map(Trigger::why_disabled).chain(faults(trigger)?).collect();
     Ok((!problems.is_empty()).then(|| problems.join(" ")))
 }
 
-/// Unlike `emit`, this refuses nothing: whatever a row holds, its event is stored, if its type is sent at all.
-fn store(account: &str, kind: &str, subject: Option<&str>, data: &[u8]) {
-    let account = shortened(account, outbox::MAX_ACCOUNT_BYTES);
-    let subject = subject.map(|subject| shortened(subject, outbox::MAX_SUBJECT_BYTES));
-    let data = str::from_utf8(data).expect("JSON made of text");
-    let routing = outbox::routing(&account, kind);
-    if routing.available {
-        Event::new(&account, data, subject.as_deref()).store(&routing);
+pub fn warn_of_faults(event: &str, table: &str, faults: &[String]) {
+    let message = format!("the watch for {} on table {} is broken, and sends nothing", quoted(event), quoted(table));
+    Error::new(code::WARNING, message).detail(faults.join(" ")).hint(MEND).report(Level::Warning);
+}
+
+/// An event that a watch has made.
+pub struct Captured {
+    pub account: String,
+    pub kind: String,
+    pub subject: Option<String>,
+    pub labels: Option<Jsonb>,
+    pub data: Vec<u8>,
+}
+
+impl Captured {
+    /// Unlike `emit`, this refuses nothing: whatever a row holds, its event is stored, if its type is sent at all.
+    fn store(self) -> Option<Id> {
+        let account = shortened(&self.account, outbox::MAX_ACCOUNT_BYTES);
+        let subject = self.subject.as_ref().map(|subject| shortened(subject, outbox::MAX_SUBJECT_BYTES));
+        let data = str::from_utf8(&self.data).expect("JSON made of text");
+        let labels = self.labels.and_then(|json| Labels::parse(&json.0).ok().map(|labels| (json, labels)));
+        let routing = outbox::routing(&account, &self.kind);
+        let event = routing.available.then(|| Event { labels, ..Event::new(&account, data, subject.as_deref()) })?;
+        let id = event.id;
+        event.store(&routing);
+        Some(id)
     }
 }
 

@@ -25,12 +25,13 @@ pgrx::pg_module_magic!();
 on_load!(init);
 
 fn init() -> postgres::error::Result<()> {
+    postgres::memory::note_main_thread();
     postgres::planner::define_setting();
     settings::define();
     postgres::invalidation::listen();
     postgres::hooks::listen(postgres::hooks::Listener {
         before_commit: || {
-            capture::before_commit()?;
+            capture::commit::finish()?;
             outbox::wakeup::before_commit();
             Ok(())
         },

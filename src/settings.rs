@@ -17,17 +17,20 @@ pub static KEEP_EVENTS: GucSetting<i32> = GucSetting::<i32>::new(30 * 24 * 60 * 
 static PROXY_RESOLVES_NAMES: GucSetting<bool> = GucSetting::<bool>::new(false);
 static NAT64_PREFIX: TextSetting = TextSetting::new();
 static ALLOWED_ORIGINS: TextSetting = TextSetting::new();
+static ANNOTATION: TextSetting = TextSetting::new();
 static CA_FILE: TextSetting = TextSetting::new();
 static KEY_FILE: TextSetting = TextSetting::new();
 static PROXY: TextSetting = TextSetting::new();
 
 pub const MUTED_NAME: &CStr = c"webhooks.muted";
+pub const ANNOTATION_NAME: &CStr = c"webhooks.annotation";
 
 pub fn define() {
     use GucContext::Sighup;
     let none = GucFlags::default();
     GucRegistry::define_bool_guc(c"webhooks.enabled", c"Lets this server send webhooks.", c"", &ENABLED, Sighup, none);
     guc::define_session_flag(MUTED_NAME, c"Set by webhooks.mute().", &MUTED);
+    guc::define_transaction_text(ANNOTATION_NAME, c"Set by webhooks.annotate().", &ANNOTATION);
     let number = |name, description, setting, range: std::ops::RangeInclusive<i32>, flags| {
         GucRegistry::define_int_guc(name, description, c"", setting, *range.start(), *range.end(), Sighup, flags);
     };
@@ -101,6 +104,11 @@ pub fn proxy() -> Option<Proxy> {
     let mut proxy = Proxy::parse(&PROXY.get()).expect("checked when it was set")?;
     proxy.resolves_names = PROXY_RESOLVES_NAMES.get();
     Some(proxy)
+}
+
+/// JSON, or empty.
+pub fn annotation() -> String {
+    ANNOTATION.get()
 }
 
 pub fn ca_file() -> Option<PathBuf> {

@@ -44,6 +44,12 @@ impl Worker {
         self.status("VmHWM:").expect("a running worker")
     }
 
+    /// What its limit on `data` counts.
+    #[track_caller]
+    pub fn data_kb(self) -> u64 {
+        self.status("VmData:").expect("a running process")
+    }
+
     /// Sets a soft limit, under its `prlimit` name.
     pub fn limit(self, resource: &str, soft: u64) {
         sandbox::unprivileged("prlimit").args([format!("--pid={}", self.pid), format!("--{resource}={soft}:")]).run();

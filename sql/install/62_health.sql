@@ -11,10 +11,6 @@ LANGUAGE sql AS $$
     'See waiting_on and last_error in webhooks.endpoint_stats.'
   FROM webhooks_internal.queue_head h JOIN webhooks_internal.endpoint e ON e.key = h.endpoint
   WHERE h.due_at < clock_timestamp() - interval '5 minutes'
-  UNION ALL
-  SELECT 'watches', count(*) = 0, format('Broken watches: %s. %s', count(*), min(format('On %s: %s', w.relation, w.problem))),
-    'See webhooks.watches, and define the watch again for the table as it is now.'
-  FROM webhooks.watches w WHERE NOT w.ok
 $$;
 
 CREATE FUNCTION webhooks_internal.health() RETURNS SETOF webhooks_internal.check_result
@@ -24,6 +20,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = of
     UNION ALL SELECT * FROM webhooks_internal.sending_checks()
     UNION ALL SELECT * FROM webhooks_internal.key_checks()
     UNION ALL SELECT * FROM webhooks_internal.delivery_checks()
+    UNION ALL SELECT * FROM webhooks_internal.watch_checks()
     UNION ALL SELECT * FROM webhooks_internal.storage_checks()
     UNION ALL SELECT * FROM webhooks_internal.source_checks()
     UNION ALL SELECT * FROM webhooks_internal.replication_checks()

@@ -92,22 +92,6 @@ COMMENT ON COLUMN webhooks.profiles.builtin IS 'Whether it is read-only.';
 COMMENT ON COLUMN webhooks.profiles.pause_after_failing_for IS 'How long an endpoint must have only failed to be paused; null for no such rule.';
 COMMENT ON COLUMN webhooks.profiles.retry_after_shortens IS 'Whether Retry-After may ask for less than the next retry delay.';
 
-COMMENT ON VIEW webhooks.watches IS 'The watched tables.';
-COMMENT ON COLUMN webhooks.watches.relation IS 'The table.';
-COMMENT ON COLUMN webhooks.watches.kind IS 'table or subscribers.';
-COMMENT ON COLUMN webhooks.watches.event IS 'The start of the event types.';
-COMMENT ON COLUMN webhooks.watches.columns IS 'The columns sent.';
-COMMENT ON COLUMN webhooks.watches.exclude IS 'The columns never sent.';
-COMMENT ON COLUMN webhooks.watches.operations IS 'The operations that emit.';
-COMMENT ON COLUMN webhooks.watches.changed IS 'An update emits only if one of these changes.';
-COMMENT ON COLUMN webhooks.watches.condition IS 'The SQL condition.';
-COMMENT ON COLUMN webhooks.watches.payload IS 'The function that makes the data.';
-COMMENT ON COLUMN webhooks.watches.account IS 'The account, unless a column gives it.';
-COMMENT ON COLUMN webhooks.watches.account_column IS 'The column that gives the account.';
-COMMENT ON COLUMN webhooks.watches.mapping IS 'The column names of a subscriber watch.';
-COMMENT ON COLUMN webhooks.watches.ok IS 'False if a schema change has broken it.';
-COMMENT ON COLUMN webhooks.watches.problem IS 'What is broken.';
-
 COMMENT ON TYPE webhooks.test_result IS 'What test_endpoint returns.';
 COMMENT ON COLUMN webhooks.test_result.success IS 'Whether the answer was a 2xx.';
 COMMENT ON COLUMN webhooks.test_result.event_id IS 'The test event''s id.';

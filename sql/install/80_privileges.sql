@@ -24,7 +24,7 @@ GRANT EXECUTE ON FUNCTION
   webhooks.emit(text, text, text, text, jsonb, text),
   webhooks.emit(text, json, text, text, jsonb, text),
   webhooks.emit(text, jsonb, text, text, jsonb, text),
-  webhooks.watch, webhooks.watch_subscribers, webhooks.unwatch, webhooks.mute, webhooks.unmute,
+  webhooks.watch, webhooks.watch_subscribers, webhooks.unwatch, webhooks.mute, webhooks.unmute, webhooks.annotate, webhooks.flush_watches,
   webhooks_internal.capture_row, webhooks_internal.capture_subscriber
 TO webhooks_emitter;
 

@@ -1,9 +1,9 @@
 -- A value is plain if turning it into JSON runs nobody's code and reads no search_path or locale.
 WITH RECURSIVE typed AS (
-  SELECT a.attname, a.attnum, a.attgenerated, a.atttypid AS base FROM pg_attribute a
+  SELECT a.attname, a.attnum, a.attgenerated, a.attcollation, a.atttypid AS base FROM pg_attribute a
   WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped
   UNION ALL
-  SELECT a.attname, a.attnum, a.attgenerated, t.typbasetype FROM typed a JOIN pg_type t ON t.oid = a.base WHERE t.typtype = 'd'
+  SELECT a.attname, a.attnum, a.attgenerated, a.attcollation, t.typbasetype FROM typed a JOIN pg_type t ON t.oid = a.base WHERE t.typtype = 'd'
 )
 SELECT a.attname::text, a.attnum,
   t.oid < 10000 AND t.typname !~ '^_?(reg|money|aclitem)' AND a.attgenerated <> 'v',
@@ -11,7 +11,11 @@ SELECT a.attname::text, a.attnum,
   coalesce((SELECT min(o.oprnamespace::regnamespace::text) FROM pg_operator o
     WHERE o.oprname = '=' AND o.oprleft = t.oid AND o.oprright = t.oid AND o.oprowner = t.typowner), 'pg_catalog'),
   (SELECT array_position(k.conkey, a.attnum) FROM pg_constraint k WHERE k.conrelid = $1 AND k.contype = 'p'),
-  (SELECT pg_get_expr(d.adbin, d.adrelid) FROM pg_attrdef d WHERE a.attgenerated = 'v' AND d.adrelid = $1 AND d.adnum = a.attnum)
+  (SELECT pg_get_expr(d.adbin, d.adrelid) FROM pg_attrdef d WHERE a.attgenerated = 'v' AND d.adrelid = $1 AND d.adnum = a.attnum),
+  t.typcategory::text,
+  loose.oid IS NULL AND (t.typtype = 'e' OR t.oid = ANY ('{int2,int4,int8,text,varchar,uuid}'::regtype[])),
+  a.attcollation, loose.oid::regcollation::text
 FROM typed a JOIN pg_type t ON t.oid = a.base
+LEFT JOIN pg_collation loose ON loose.oid = a.attcollation AND NOT loose.collisdeterministic
 WHERE t.typtype <> 'd'
 ORDER BY a.attnum

@@ -4,4 +4,4 @@ WITH RECURSIVE lineage AS (
   UNION ALL
   SELECT t.* FROM lineage JOIN webhooks_internal.watch_trigger t ON t.oid = lineage.parent
 )
-SELECT relation, owner, namespace, schema_name, table_name, name, is_subscriber, definition FROM lineage WHERE parent = 0
+SELECT oid, relation, owner, namespace, schema_name, table_name, name, is_subscriber, definition FROM lineage WHERE parent = 0

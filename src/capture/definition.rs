@@ -1,16 +1,13 @@
-//! A watch as it is stored: JSON in its trigger's one argument.
+//! A table's watch as it is stored: JSON in its trigger's one argument.
 
-use super::renamed::Renamed;
+use super::binding::Binding;
+use super::renamed::{Loss, Renamed};
 use super::table::Table;
-use crate::postgres::Oid;
-use crate::postgres::catalog::{identifier, literal};
-use crate::postgres::datum::Jsonb;
-use crate::postgres::privilege::as_extension;
-use crate::postgres::spi::{Plan, Row};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::Not;
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Operation {
     Insert,
@@ -27,7 +24,7 @@ impl Operation {
 }
 
 /// A key of a later version might narrow what is sent, so it is never ignored.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Definition {
     pub event: String,
@@ -38,14 +35,29 @@ pub struct Definition {
     pub kept_back: Vec<String>,
     pub operations: Vec<Operation>,
     pub changed: Vec<String>,
+    /// As it was typed, until a rename outdates that.
     pub condition: Option<String>,
     pub payload: Option<String>,
-    /// The definer's, under which the condition and the payload function run.
+    /// The definer's, under which users' functions run.
     pub search_path: String,
     pub account: String,
     pub account_column: Option<String>,
-    /// Not for the columns that are sent, whose names are what receivers see.
     pub renamed: Renamed,
+    /// Storage format 1 has none of the following.
+    pub binding: Option<Binding>,
+    /// The listed columns that were dropped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub at_commit: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub label_columns: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub types: BTreeMap<Operation, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub as_text: Vec<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub context: bool,
 }
 
 impl Definition {
@@ -53,92 +65,84 @@ impl Definition {
         self.columns.as_ref().is_some_and(|columns| columns == &["*"])
     }
 
+    pub fn listed(&self) -> &[String] {
+        self.columns.as_deref().filter(|_| !self.sends_all()).unwrap_or_default()
+    }
+
     pub fn keeps_back(&self, column: &str) -> bool {
         self.exclude.iter().chain(&self.kept_back).any(|name| name == column)
     }
 
-    pub fn follow_rename(&mut self, old: &str, new: &str) {
-        self.renamed.follow(self.changed.iter().chain(&self.account_column), old, new);
-        let is_kept_back = self.keeps_back(old);
-        // The new name may be left over from a column that was dropped.
-        self.kept_back.retain(|name| name != old && name != new);
-        self.kept_back.extend(is_kept_back.then(|| new.to_owned()));
+    pub fn sends(&self, operation: Operation) -> bool {
+        self.operations.contains(&operation)
     }
 
     pub fn event_type(&self, operation: Operation) -> String {
-        format!("{}.{}", self.event, ["created", "updated", "deleted"][operation as usize])
-    }
-}
-
-#[derive(Clone)]
-pub struct Trigger {
-    pub relation: Oid,
-    pub owner: Oid,
-    pub namespace: Oid,
-    /// The schema and the name.
-    pub table_name: (String, String),
-    pub name: String,
-    pub is_subscriber: bool,
-    argument: String,
-}
-
-impl Trigger {
-    /// For a partition's trigger, the one that it was cloned from.
-    pub fn find(oid: Oid) -> Option<Self> {
-        as_extension(|| query!("trigger").latest_rows(&[&oid], Self::read).pop())
+        let usual = || format!("{}.{}", self.event, ["created", "updated", "deleted"][operation as usize]);
+        self.types.get(&operation).cloned().unwrap_or_else(usual)
     }
 
-    pub fn on_table(relation: Oid) -> Vec<Self> {
-        as_extension(|| query!("triggers_of_table").latest_rows(&[&relation], Self::read))
+    /// An update can move a row to another account, and one between partitions fires as a delete and an insert.
+    pub fn firing_operations(&self, table: &Table) -> Vec<Operation> {
+        let is_needed = |operation: &Operation| match operation {
+            _ if self.at_commit || self.sends(*operation) => true,
+            Operation::Update => self.account_column.is_some(),
+            _ => table.is_partitioned,
+        };
+        Operation::ALL.into_iter().filter(is_needed).collect()
     }
 
-    pub fn mentioning(text: &str) -> Vec<Self> {
-        as_extension(|| query!("triggers_of_group").latest_rows(&[&text], Self::read))
+    /// The columns that decide whether and where an event goes, each with what it is to the watch.
+    pub fn decisive_columns(&self) -> impl Iterator<Item = (&String, &'static str)> {
+        let read = self.binding.iter().flat_map(|binding| &binding.reads);
+        (self.account_column.iter().map(|name| (name, "its account column")))
+            .chain(read.map(|name| (name, "read by its condition")))
+            .chain(self.changed.iter().map(|name| (name, "listed in changed")))
+            .chain(self.label_columns.iter().map(|name| (name, "a label")))
     }
 
-    /// Says so if the trigger does not fire on its table, or on one of the partitions.
-    pub fn why_disabled(&self) -> Option<String> {
-        let table: String = as_extension(|| query!("trigger_disabled").first(&[&self.relation, &self.name]))?;
-        Some(format!("Its trigger on {table} is disabled."))
+    /// Fails with the job of the column whose name another would take.
+    pub fn follow_rename(&mut self, old: &str, new: &str) -> Result<(), &'static str> {
+        if let Some((_, job)) = self.decisive_columns().find(|(known, _)| self.renamed.is_displaced(known, old, new)) {
+            return Err(job);
+        }
+        let is_kept_back = self.keeps_back(old);
+        let listed = self.listed().iter().filter(|known| !self.dropped.contains(known));
+        let known: Vec<_> =
+            self.decisive_columns().map(|(known, _)| known).chain(listed).chain(&self.as_text).collect();
+        let mut renamed = self.renamed.clone();
+        renamed.follow(&known, old, new, !is_kept_back);
+        self.renamed = renamed;
+        // The new name may be left over from a column that was dropped.
+        self.kept_back.retain(|name| name != old && name != new);
+        self.kept_back.extend(is_kept_back.then(|| new.to_owned()));
+        Ok(())
     }
 
-    pub fn definition<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_str(&self.argument).ok()
+    pub fn drop_column(&mut self, column: &str) -> Loss {
+        if let Some((_, job)) = self.decisive_columns().find(|(known, _)| self.renamed.present(known) == column) {
+            return Loss::Meaning(job);
+        }
+        let is_sent = |known: &&String| self.renamed.present(known) == column && !self.keeps_back(column);
+        let lost = self.listed().iter().find(is_sent).cloned();
+        self.kept_back.retain(|name| name != column);
+        let Some(known) = lost else { return Loss::Nothing };
+        self.renamed.forget(&known);
+        self.dropped.retain(|name| *name != known);
+        self.dropped.push(known.clone());
+        Loss::Column(known)
     }
 
-    /// Runs with the caller's rights. It replaces a watch of the same name, but no other trigger.
-    pub fn create(table: &Table, name: &str, operations: &[Operation], function: &str, definition: &impl Serialize) {
-        let operations: Vec<_> = operations.iter().map(|operation| operation.sql()).collect();
-        let argument = literal(&Jsonb::of(definition).0);
-        let replace =
-            if Self::on_table(table.oid).iter().any(|trigger| trigger.name == name) { "OR REPLACE" } else { "" };
-        run(&format!(
-            "CREATE {replace} TRIGGER {} AFTER {} ON {} FOR EACH ROW EXECUTE FUNCTION webhooks_internal.{function}({argument})",
-            identifier(name),
-            operations.join(" OR "),
-            table.sql_name(),
-        ));
-    }
-
-    /// Runs with the caller's rights.
-    pub fn remove(&self) {
-        let (schema, table) = &self.table_name;
-        run(&format!("DROP TRIGGER {} ON {}.{}", identifier(&self.name), identifier(schema), identifier(table)));
-    }
-
-    fn read(row: &Row) -> Self {
-        Self {
-            relation: row.next(),
-            owner: row.next(),
-            namespace: row.next(),
-            table_name: (row.next(), row.next()),
-            name: row.next(),
-            is_subscriber: row.next(),
-            argument: row.next(),
+    /// Storage format 1 recorded no drops, and no renames of listed columns. One that is missing was dropped
+    /// for certain if no column of unknown origin could be it.
+    pub fn account_for_columns(&mut self, table: &Table) {
+        self.renamed.prefer_namesakes(table);
+        self.kept_back.retain(|name| table.column(name).is_some());
+        let is_listed = |name: &String| self.listed().iter().any(|known| self.renamed.present(known) == name);
+        if table.columns.iter().all(|column| is_listed(&column.name) || self.keeps_back(&column.name)) {
+            let is_gone =
+                |known: &&String| self.renamed.find(known, table).is_none_or(|column| self.keeps_back(&column.name));
+            self.dropped = self.listed().iter().filter(is_gone).cloned().collect();
         }
     }
-}
-
-fn run(sql: &str) {
-    Plan::new(sql, Vec::new()).rows(&[], |_| ());
 }

@@ -1,80 +1,102 @@
-//! Users' SQL over `OLD` and `NEW`.
+//! Users' SQL over `OLD` and `NEW`, ready to run.
 
+use super::binding::{self, Binding, Misfit};
 use super::definition::Definition;
 use super::table::{Column, Table};
-use crate::postgres::catalog::identifier;
-use crate::postgres::error::Result;
+use crate::postgres::catalog::{self, identifier};
+use crate::postgres::error::{Error, Result, code};
 use crate::postgres::privilege::SAFE_PATH;
+use crate::postgres::record::Record;
 use crate::postgres::render::as_owner;
 use crate::postgres::spi::{Plan, Row};
-use crate::postgres::trigger::{Projection, Record};
-use crate::postgres::{guc, transaction};
+use crate::postgres::tree::Tree;
+use crate::postgres::{Oid, guc, transaction};
+use std::ffi::CStr;
 
 /// The caller evaluates it as the table's owner.
-pub struct Expression(Plan);
+pub struct Expression {
+    plan: Plan,
+    settings: Vec<(&'static CStr, String)>,
+    relations: Vec<Oid>,
+}
 
+#[derive(Default)]
 pub struct Expressions {
     /// Gives a row if it holds.
     pub condition: Option<Expression>,
     pub payload: Option<Expression>,
-    /// Each parameter whose SQL does not fit the table, and why.
-    pub broken: Vec<(&'static str, String)>,
 }
 
 impl Expressions {
-    pub fn compile(table: &Table, definition: &Definition) -> Result<Self> {
-        let mut broken = Vec::new();
-        let mut compile = |parameter, statements: Option<Vec<String>>| -> Result<_> {
-            let mut last = None;
-            for sql in statements.unwrap_or_default() {
-                match Expression::compile(&sql, table, &definition.search_path)? {
-                    Ok(expression) => last = Some(expression),
-                    Err(why) => {
-                        broken.push((parameter, why));
-                        return Ok(None);
-                    }
-                }
-            }
-            Ok(last)
-        };
-        // Only one whole expression parses in both of these places.
-        let condition = definition.condition.as_ref().map(|sql| {
-            let from = format!("FROM ({}) AS old, ({}) AS new", expanded(table, "$1"), expanded(table, "$2"));
-            vec![format!("SELECT CASE WHEN {sql}\n THEN 1 END {from}"), format!("SELECT {from} WHERE ({sql}\n)")]
+    pub fn compile(table: &Table, definition: &Definition) -> Result<std::result::Result<Self, Misfit>> {
+        let Some(binding) = &definition.binding else { return Ok(Ok(Self::default())) };
+        let compile = |sql: String, path, settings| Expression::compile(&sql, table, binding, path, settings);
+        let condition = binding.condition.as_ref().map(|sql| {
+            let [old, new] = ["$1", "$2"].map(|row| expanded(table, row));
+            let sql = format!("SELECT FROM ({old}) AS old, ({new}) AS new WHERE ({sql}\n)");
+            compile(sql, binding.condition_path(definition), binding.settings())
         });
-        let payload = definition.payload.as_ref().map(|function| vec![format!("SELECT {function}($1, $2)")]);
-        Ok(Self { condition: compile("condition", condition)?, payload: compile("payload", payload)?, broken })
+        let payload = definition.payload.as_ref().map(|function| {
+            // Its values look like those of any other event.
+            let settings =
+                binding.settings().into_iter().filter(|(name, _)| ![c"TimeZone", c"DateStyle"].contains(name));
+            compile(binding::payload_call(function), &definition.search_path, settings.collect())
+        });
+        Ok(match (condition.transpose()?.transpose(), payload.transpose()?.transpose()) {
+            (Ok(condition), Ok(payload)) => Ok(Self { condition, payload }),
+            (Err(why), _) => Err(Misfit("condition", why)),
+            (_, Err(why)) => Err(Misfit("payload", why)),
+        })
     }
 
+    /// It waits for a migration of what they read, which would otherwise make Postgres parse outdated text.
     pub fn are_current(&self) -> bool {
-        self.condition.iter().chain(&self.payload).all(|expression| expression.0.is_current())
+        self.condition.iter().chain(&self.payload).all(|expression| {
+            expression.relations.iter().copied().for_each(catalog::lock_for_reading);
+            expression.plan.is_current()
+        })
     }
 }
 
 impl Expression {
     /// Gives a virtual generated column of the row passed as `NEW`.
     pub fn generated(sql: &str, table: &Table) -> Result<Option<Self>> {
-        Ok(Self::compile(&format!("SELECT {sql} FROM (SELECT ($2).*) AS new"), table, SAFE_PATH)?.ok())
+        let sql = format!("SELECT {sql} FROM (SELECT ($2).*) AS new");
+        Ok(Self::compile(&sql, table, &Binding::default(), SAFE_PATH, Vec::new())?.ok())
     }
 
-    pub fn evaluate<T>(&self, [old, new]: [Record; 2], read: impl FnMut(&Row) -> T) -> Option<T> {
-        self.0.rows(&[&old, &new], read).into_iter().next()
+    pub fn evaluate<T>(&self, [old, new]: [Record; 2], mut read: impl FnMut(&Row) -> T) -> Option<T> {
+        let settings: Vec<_> = self.settings.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        guc::with(&settings, || self.plan.rows(&[&old, &new], &mut read).into_iter().next())
     }
 
     /// The inner error says why the SQL does not fit the table.
-    fn compile(sql: &str, table: &Table, search_path: &str) -> Result<std::result::Result<Self, String>> {
-        let prepare = |sql: &str| Self(Plan::new(sql, vec![table.row_type; 2]));
-        let projection = Projection { row_type: table.row_type, places: Vec::new() };
-        let nothing = Record { projection: &projection, row: None };
-        let settings = [
-            (c"standard_conforming_strings", "on"),
-            (c"transform_null_equals", "off"),
-            (c"array_nulls", "on"),
-            (c"plan_cache_mode", "force_generic_plan"),
-        ];
+    fn compile<'a>(
+        sql: &str,
+        table: &Table,
+        binding: &Binding,
+        search_path: &'a str,
+        mut settings: Vec<(&'static CStr, &'a str)>,
+    ) -> Result<std::result::Result<Self, String>> {
+        settings.extend([(c"search_path", search_path), (c"plan_cache_mode", "force_generic_plan")]);
         let compile = || {
+            let tree = Tree::parse(sql, &[table.row_type; 2]);
+            if let Some(why) = binding::stranger(&tree, binding, table) {
+                Error::new(code::WRONG_STATE, why).raise();
+            }
+            let prepare = |sql: &str| Self {
+                plan: Plan::new(sql, vec![table.row_type; 2]),
+                settings: settings.iter().map(|(name, value)| (*name, (*value).to_owned())).collect(),
+                relations: tree
+                    .uses()
+                    .objects
+                    .iter()
+                    .filter(|object| object.is_relation())
+                    .map(|object| object.oid)
+                    .collect(),
+            };
             // Starting a statement checks the owner's privileges, and this one then evaluates nothing.
-            prepare(&format!("{sql} LIMIT 0")).evaluate([nothing; 2], |_| ());
+            prepare(&format!("{sql} LIMIT 0")).evaluate([Record::null(table.row_type); 2], |_| ());
             prepare(sql)
         };
         transaction::attempt(|| as_owner(table.owner, search_path, || guc::with(&settings, compile)))

@@ -12,6 +12,7 @@ pub struct Table {
     pub owner: Oid,
     pub row_type: Oid,
     pub is_ordinary: bool,
+    pub is_partitioned: bool,
     pub namespace: Oid,
     pub columns: Vec<Column>,
 }
@@ -29,6 +30,13 @@ pub struct Column {
     pub key_position: Option<i32>,
     /// The expression of a virtual generated column, whose value no row holds.
     pub computed_from: Option<String>,
+    /// `pg_type.typcategory` of its base type.
+    pub category: String,
+    /// Equal values have the same text, as 1.0 and 1.00 do not.
+    pub has_one_spelling: bool,
+    pub collation: Oid,
+    /// Its name, if it calls different strings equal.
+    pub loose_collation: Option<String>,
 }
 
 impl Column {
@@ -54,6 +62,10 @@ impl Table {
                 equality_schema: row.next(),
                 key_position: row.next(),
                 computed_from: row.next(),
+                category: row.next(),
+                has_one_spelling: row.next(),
+                collation: row.next(),
+                loose_collation: row.next(),
             });
             let mut tables = query!("table").latest_rows(&[&oid], |row| Self {
                 oid,
@@ -62,6 +74,7 @@ impl Table {
                 owner: row.next(),
                 row_type: row.next(),
                 is_ordinary: row.next(),
+                is_partitioned: row.next(),
                 namespace: row.next(),
                 columns: columns.clone(),
             });
@@ -88,6 +101,15 @@ impl Table {
         let mut key: Vec<_> = self.columns.iter().filter(|column| column.key_position.is_some()).collect();
         key.sort_by_key(|column| column.key_position);
         key
+    }
+
+    /// Where a partition's rows have each of our columns, whose order may differ.
+    pub fn places_in(&self, partition: &Self) -> Vec<usize> {
+        let mut places = vec![usize::MAX; self.columns.last().map_or(0, |last| last.index + 1)];
+        for column in &self.columns {
+            places[column.index] = partition.column(&column.name).map_or(usize::MAX, |own| own.index);
+        }
+        places
     }
 
     pub fn sql_name(&self) -> String {

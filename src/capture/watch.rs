@@ -1,89 +1,123 @@
-//! `webhooks.watch()` on one table or partition, fitted to the table as it is now.
+//! `webhooks.watch()` on one table, fitted to the table as it is now.
 
 mod change;
 mod columns;
+mod data;
 mod field;
+mod firing;
+mod net;
 
-use super::Cached;
-use super::definition::{Definition, Operation, Trigger};
+pub use firing::{finish_moves, fire};
+pub use net::netting;
+
+use super::binding::{self, Reading};
+use super::cache::{Cache, Cached};
+use super::definition::{Definition, Operation};
 use super::expression::Expressions;
-use super::table::{Column, Table};
+use super::stored::Trigger;
+use super::table::Table;
 use crate::postgres::error::Result;
 use crate::postgres::invalidation::Freshness;
-use crate::postgres::trigger::Projection;
+use crate::postgres::record::Record;
+use crate::postgres::render::{as_owner, with_standard_formats};
+use crate::postgres::spi::Row;
 use crate::postgres::{Oid, catalog, transaction};
 use crate::routing::event_type;
 use columns::Columns;
-use field::Field;
+use std::cell::Cell;
+use std::rc::Rc;
 
 pub struct Watch {
-    pub problems: Vec<String>,
-    definition: Definition,
-    table: Table,
-    /// Users' SQL sees a partition's rows as rows of the watched table.
-    projection: Projection,
+    /// While there is one, it sends nothing.
+    pub faults: Vec<String>,
+    pub definition: Definition,
+    pub table: Table,
+    trigger: Oid,
+    columns: Columns,
     expressions: Expressions,
-    /// Who runs users' code, if there is any to run.
-    owner: Option<Oid>,
+    /// Whether any user's code may run.
+    needs_owner: bool,
     event_types: [String; 3],
-    sent: Vec<Field>,
-    key: Vec<Field>,
-    shown_key: Vec<Field>,
-    decisive: Vec<Field>,
-    account: Option<Field>,
-    /// A lost condition, payload function or account column may have been what kept a row
-    /// private, so such a watch sends keys only.
-    sends_keys_only: bool,
     freshness: Freshness,
     loaded_in: transaction::StatementId,
+    has_warned: Cell<bool>,
 }
 
 impl Cached for Watch {
     /// Renaming a schema invalidates no table, and neither does bringing a function back.
     fn is_current(&self) -> bool {
-        self.freshness.is_fresh()
-            && self.expressions.are_current()
-            && (self.expressions.broken.is_empty() || self.loaded_in == transaction::current_statement())
+        self.expressions.are_current()
+            && self.freshness.is_fresh()
+            && (self.faults.is_empty() || self.loaded_in == transaction::current_statement())
             && catalog::schema_name(self.table.namespace).is_some_and(|name| name == self.table.schema)
     }
 }
 
 impl Watch {
-    pub fn load(trigger: &Trigger, partition: Oid) -> Result<Option<Self>> {
+    /// By the trigger that it was defined with, and not a partition's.
+    pub fn cached(trigger: Oid) -> Result<Option<Rc<Self>>> {
+        thread_local! {
+            static WATCHES: Cache<Watch> = Cache::new();
+        }
+        WATCHES.with(|watches| {
+            watches.get(trigger, || Trigger::find(trigger).map_or(Ok(None), |found| Self::load(&found)))
+        })
+    }
+
+    pub fn load(trigger: &Trigger) -> Result<Option<Self>> {
         let freshness = Freshness::default();
-        let tables = Table::read(trigger.relation, &freshness).zip(Table::read(partition, &freshness));
+        let table = Table::read(trigger.relation, &freshness);
+        // Read again now that a change to it would be noticed.
+        let definition = Trigger::find(trigger.oid).and_then(|trigger| trigger.definition::<Definition>());
+        let Some((table, mut definition)) = table.zip(definition) else { return Ok(None) };
+        let event_types = Operation::ALL.map(|operation| definition.event_type(operation));
         // A trigger that was written by hand may not send what `emit` would refuse.
-        let definition = trigger
-            .definition()
-            .filter(|own: &Definition| event_type::parse(&own.event_type(Operation::Insert)).is_ok());
-        let (Some(definition), Some((table, partition))) = (definition, tables) else { return Ok(None) };
-        let Columns { sent, key, shown_key, decisive, account, mut problems } = Columns::find(&table, &definition);
-        let expressions = Expressions::compile(&table, &definition)?;
-        problems.extend(expressions.broken.iter().map(|(what, why)| format!("Its {what} does not work: {why}.")));
-        let needs_owner = definition.condition.is_some()
-            || definition.payload.is_some()
-            || sent.iter().chain(&key).chain(&account).any(|column| !column.is_plain)
-            || decisive.iter().any(|column| column.computed_from.is_some());
-        let fields = |columns: &[&Column]| -> Result<Vec<_>> {
-            columns.iter().filter_map(|column| Field::new(column, &table, &partition).transpose()).collect()
+        if event_types
+            .iter()
+            .chain([&format!("{}.snapshot", definition.event)])
+            .any(|kind| event_type::parse(kind).is_err())
+        {
+            return Ok(None);
+        }
+        let expressions = match binding::bind(&mut definition, &table, Reading::AsStored)? {
+            Ok(()) => Expressions::compile(&table, &definition)?,
+            Err(misfit) => Err(misfit),
         };
-        let places = table.columns.iter().filter_map(|own| Some((own.index, partition.column(&own.name)?.index)));
+        let mut faults = Vec::from_iter(expressions.as_ref().err().map(binding::Misfit::describe));
+        let columns = Columns::find(&table, &definition, &mut faults)?;
         Ok(Some(Self {
-            sends_keys_only: !expressions.broken.is_empty() || account.is_some() != definition.account_column.is_some(),
-            owner: needs_owner.then_some(table.owner),
-            event_types: Operation::ALL.map(|operation| definition.event_type(operation)),
-            projection: Projection { row_type: table.row_type, places: places.collect() },
-            sent: fields(&sent)?,
-            key: fields(&key)?,
-            shown_key: fields(&shown_key)?,
-            decisive: fields(&decisive)?,
-            account: fields(account.as_slice())?.pop(),
+            needs_owner: definition.condition.is_some() || definition.payload.is_some() || !columns.are_plain,
+            expressions: expressions.unwrap_or_default(),
+            trigger: trigger.oid,
             loaded_in: transaction::current_statement(),
-            problems,
+            has_warned: Cell::new(false),
+            faults,
             definition,
             table,
-            expressions,
+            columns,
+            event_types,
             freshness,
         }))
+    }
+
+    /// Warns once a statement if it is not.
+    fn is_sound(&self) -> bool {
+        if !self.faults.is_empty() && !self.has_warned.replace(true) {
+            super::warn_of_faults(&self.definition.event, &self.table.name, &self.faults);
+        }
+        self.faults.is_empty()
+    }
+
+    /// Runs work that reads a row's values.
+    fn reading<T>(&self, work: impl FnOnce() -> T) -> T {
+        match self.needs_owner {
+            true => as_owner(self.table.owner, &self.definition.search_path, work),
+            false => with_standard_formats(work),
+        }
+    }
+
+    /// For a row that has the table's own layout.
+    fn record<'a>(&self, row: Option<&'a Row>) -> Record<'a> {
+        Record { row, ..Record::null(self.table.row_type) }
     }
 }

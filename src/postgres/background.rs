@@ -81,6 +81,7 @@ pub fn wait_for_departure(kind: &CStr, database: Oid) {
 
 /// Connects as the bootstrap superuser; with no database, to the shared catalogs only.
 pub fn connect(database: Option<Oid>) {
+    super::text::never_refuse();
     // SAFETY: this is a background worker's start-up, and the handlers only set flags and the latch.
     unsafe {
         pqsignal(libc::SIGTERM, SignalHandlerForShutdownRequest);

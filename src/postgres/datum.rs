@@ -1,6 +1,6 @@
 //! Rust values to and from datums. pgrx's own conversions panic on text outside UTF-8 databases.
 
-use super::text;
+use super::{memory, text};
 use crate::id::Id;
 use pgrx::pg_sys::{self, Datum, Oid};
 use std::borrow::Cow;
@@ -127,14 +127,14 @@ from_sql! {
         micros => Time(micros.saturating_add(Time::POSTGRES_EPOCH)),
     };
     // SAFETY: the caller passes a varlena.
-    Bytes, |datum| Bytes(unsafe { contents(datum) }.into_owned());
+    Bytes, |datum| Bytes(unsafe { bytes_of(datum) }.into_owned());
     // SAFETY: the caller passes a varlena that lives for `'a`.
-    Text<'a>, |datum| match unsafe { contents(datum) } {
+    Text<'a>, |datum| match unsafe { bytes_of(datum) } {
         Cow::Borrowed(bytes) => text::decode(bytes),
-        Cow::Owned(bytes) => text::decode(&bytes).into_owned().into(),
+        Cow::Owned(bytes) => text::decode_owned(&bytes).into(),
     };
     // SAFETY: the caller passes text.
-    String, |datum| unsafe { Text::from_datum(datum) }.into_owned();
+    String, |datum| text::decode_owned(&unsafe { bytes_of(datum) });
     // SAFETY: the caller passes text.
     Id, |datum| Id::from(&unsafe { Text::from_datum(datum) }).expect("an id of ours");
     // SAFETY: the caller passes jsonb, and its output is a fresh C string.
@@ -220,6 +220,7 @@ impl<'a, T: FromSql<'a>> FromSql<'a> for Vec<Option<T>> {
                 &mut nulls,
                 &mut count,
             );
+            memory::expect(count as usize * 2 * size_of::<Option<T>>());
             (0..count as usize).map(|at| (!*nulls.add(at)).then(|| T::from_datum(*values.add(at)))).collect()
         }
     }
@@ -237,14 +238,14 @@ pub(super) fn layout(type_oid: Oid) -> (i16, bool, std::ffi::c_char) {
     layout
 }
 
-fn varlena(bytes: &[u8]) -> Datum {
+pub(super) fn varlena(bytes: &[u8]) -> Datum {
     let length = i32::try_from(bytes.len()).expect("no value reaches 2 GB");
     // SAFETY: it copies `length` bytes, and text and bytea are laid out alike.
     unsafe { pg_sys::cstring_to_text_with_len(bytes.as_ptr().cast(), length) }.into()
 }
 
 /// A toasted value is copied and its expansion freed, so that a batch of them does not pile up.
-unsafe fn contents<'a>(datum: Datum) -> Cow<'a, [u8]> {
+pub(super) unsafe fn bytes_of<'a>(datum: Datum) -> Cow<'a, [u8]> {
     let stored: *mut pg_sys::varlena = datum.cast_mut_ptr();
     // SAFETY: the caller passes a varlena that lives for `'a`.
     unsafe {
@@ -252,6 +253,7 @@ unsafe fn contents<'a>(datum: Datum) -> Cow<'a, [u8]> {
             return pgrx::varlena_to_byte_slice(stored).into();
         }
         let expanded = pg_sys::pg_detoast_datum_packed(stored);
+        memory::expect(pgrx::varsize_any(expanded));
         let bytes = pgrx::varlena_to_byte_slice(expanded).to_vec();
         pg_sys::pfree(expanded.cast());
         bytes.into()

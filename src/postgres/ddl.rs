@@ -1,34 +1,24 @@
 //! What an event trigger is told of a command.
 
-pub mod grant;
+mod grant;
+mod scope;
+
+pub use scope::{Effect, Scope};
 
 use super::datum::FromSql;
 use super::error::{Error, Result, boundary, code};
 use super::text;
-use pgrx::pg_sys::{self, Datum, NodeTag, ObjectType};
+use pgrx::pg_sys::{self, Datum, NodeTag};
 use std::ffi::CStr;
 
 /// In SQL a `pg_ddl_command`.
-pub enum Command {
-    RenameColumn { old: String, new: String },
-    Other,
-}
+pub struct Command(pub Option<Statement>);
 
 impl FromSql<'_> for Command {
     unsafe fn from_datum(datum: Datum) -> Self {
-        // SAFETY: the caller passes a collected command, and its node's tag is checked before the cast.
-        unsafe {
-            let node = (*datum.cast_mut_ptr::<pg_sys::CollectedCommand>()).parsetree;
-            let name = |pointer| text::decode(CStr::from_ptr(pointer).to_bytes()).into_owned();
-            match pgrx::is_a(node, NodeTag::T_RenameStmt).then(|| &*node.cast::<pg_sys::RenameStmt>()) {
-                Some(rename)
-                    if matches!(rename.renameType, ObjectType::OBJECT_COLUMN | ObjectType::OBJECT_ATTRIBUTE) =>
-                {
-                    Self::RenameColumn { old: name(rename.subname), new: name(rename.newname) }
-                }
-                _ => Self::Other,
-            }
-        }
+        // SAFETY: the caller passes a collected command, whose tree is null or a statement.
+        let tree = unsafe { (*datum.cast_mut_ptr::<pg_sys::CollectedCommand>()).parsetree };
+        Self((!tree.is_null()).then_some(Statement(tree)))
     }
 }
 
@@ -37,6 +27,11 @@ impl FromSql<'_> for Command {
 pub struct Statement(*mut pg_sys::Node);
 
 impl Statement {
+    /// The same at the statement's start and at its end, and for no other that is running.
+    pub fn id(self) -> usize {
+        self.0.addr()
+    }
+
     /// # Safety
     /// `tag` is that of `T`.
     unsafe fn get<T>(&self, tag: NodeTag) -> Option<&T> {
@@ -60,13 +55,23 @@ pub unsafe fn fire(call: pg_sys::FunctionCallInfo, body: fn(Statement) -> Result
     })
 }
 
+/// # Safety
+/// `pointer` is null or a C string.
+unsafe fn name(pointer: *const std::ffi::c_char) -> Option<String> {
+    // SAFETY: as the caller promises.
+    (!pointer.is_null()).then(|| text::decode(unsafe { CStr::from_ptr(pointer) }.to_bytes()).into_owned())
+}
+
 /// The parts of a qualified name.
 ///
 /// # Safety
 /// `names` is a list of `String` nodes.
 unsafe fn name_parts(names: *const pg_sys::List) -> Vec<String> {
     // SAFETY: as the caller promises.
-    let part = |cell: &pg_sys::ListCell| unsafe { CStr::from_ptr((*cell.ptr_value.cast::<pg_sys::String>()).sval) };
-    // SAFETY: as the caller promises.
-    unsafe { super::list::cells(names) }.iter().map(|cell| text::decode(part(cell).to_bytes()).into_owned()).collect()
+    unsafe {
+        super::list::cells(names)
+            .iter()
+            .filter_map(|cell| name((*cell.ptr_value.cast::<pg_sys::String>()).sval))
+            .collect()
+    }
 }

@@ -16,11 +16,14 @@ pub mod code {
     pub const NULL_NOT_ALLOWED: &str = "22004";
     pub const INVALID_PARAMETER: &str = "22023";
     pub const INVALID_TEXT: &str = "22P02";
+    pub const DEPENDENT_OBJECTS: &str = "2BP01";
     pub const INSUFFICIENT_PRIVILEGE: &str = "42501";
     pub const UNDEFINED_COLUMN: &str = "42703";
+    pub const DUPLICATE_OBJECT: &str = "42710";
     pub const UNDEFINED_OBJECT: &str = "42704";
     pub const WRONG_OBJECT_TYPE: &str = "42809";
     pub const INSUFFICIENT_RESOURCES: &str = "53000";
+    pub const OUT_OF_MEMORY: &str = "53200";
     pub const LIMIT_EXCEEDED: &str = "54000";
     pub const WRONG_STATE: &str = "55000";
     pub const CONFIG_FILE: &str = "F0000";
@@ -54,6 +57,7 @@ unsafe extern "C-unwind" {
     fn errdetail_internal(format: *const c_char, ...) -> c_int;
     fn errhint(format: *const c_char, ...) -> c_int;
     fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
+    fn CopyErrorData() -> *mut pg_sys::ErrorData;
     fn ReThrowError(error: *mut pg_sys::ErrorData) -> !;
 }
 
@@ -103,16 +107,28 @@ impl Error {
         let Fields { code, message, detail, hint, parameter } = *self.0;
         let optional = |text: String| if text.is_empty() { null_mut() } else { text::c_string(&text) };
         Report {
-            code: code
-                .bytes()
-                .take(5)
-                .rev()
-                .fold(0, |packed, byte| packed << 6 | c_int::from(byte.wrapping_sub(b'0') & 0x3f)),
+            code: packed(&code),
             message: text::c_string(&message),
             detail: optional(detail),
             hint: optional(hint),
             parameter: optional(parameter),
         }
+    }
+}
+
+fn packed(code: &str) -> c_int {
+    code.bytes().take(5).rev().fold(0, |packed, byte| packed << 6 | c_int::from(byte.wrapping_sub(b'0') & 0x3f))
+}
+
+/// It allocates only in the memory that Postgres keeps for errors.
+///
+/// # Safety
+/// This is the main thread.
+pub(super) unsafe fn end_session(code: &str, message: &std::ffi::CStr) {
+    let (message, none) = (message.as_ptr().cast_mut(), null_mut());
+    // SAFETY: a FATAL does not jump.
+    unsafe {
+        Report { code: packed(code), message, detail: none, hint: none, parameter: none }.send(pg_sys::FATAL as c_int)
     }
 }
 
@@ -200,8 +216,18 @@ pub(super) unsafe fn preserving<T>(mut call: impl FnMut() -> T) -> T {
             // Contexts nearer than the transaction's may be deleted as the panic unwinds.
             pg_sys::CurrentMemoryContext =
                 if pg_sys::CurTransactionContext.is_null() { saved.2 } else { pg_sys::CurTransactionContext };
-            let error = pg_sys::CopyErrorData();
-            pg_sys::CurrentMemoryContext = saved.2;
+            let mut error = null_mut();
+            // Copying needs memory. If that fails too, the second error must not find the first still open.
+            cee_scape::call_with_sigsetjmp(false, |buffer| {
+                pg_sys::PG_exception_stack = std::ptr::from_ref(buffer).cast_mut().cast();
+                error = CopyErrorData();
+                0
+            });
+            if error.is_null() {
+                pg_sys::FlushErrorState();
+                end_session(code::OUT_OF_MEMORY, c"out of memory");
+            }
+            (pg_sys::PG_exception_stack, pg_sys::error_context_stack, pg_sys::CurrentMemoryContext) = saved;
             pg_sys::FlushErrorState();
             resume_unwind(Box::new(Preserved(error)))
         })

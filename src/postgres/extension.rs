@@ -29,6 +29,12 @@ pub fn update_needed() -> Error {
         .hint("Run ALTER EXTENSION webhooks UPDATE.")
 }
 
+/// Whether our own install or upgrade script is running, which leaves the schema incomplete in between.
+pub fn is_in_own_script() -> bool {
+    // SAFETY: they only read globals.
+    unsafe { pg_sys::creating_extension && catalog::extension() == Some(pg_sys::CurrentExtensionObject) }
+}
+
 /// Grants that `work` makes during an update count as a user's, so dumps keep them.
 pub fn outside_script<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: only this thread uses the flag, and Postgres clears it when a script fails.

@@ -96,7 +96,7 @@ impl Arguments {
         let (is_declared, value) = unsafe {
             let is_declared = self.position <= (*self.call).nargs as usize;
             let datum = is_declared.then(|| pgrx::fcinfo::pg_getarg_datum(self.call, self.position - 1));
-            (is_declared, T::from_nullable(datum.flatten()))
+            (is_declared, super::text::exactly(|| T::from_nullable(datum.flatten())))
         };
         value.ok_or_else(|| if is_declared { null_error(name.trim_start_matches("r#")) } else { update_needed() })
     }

@@ -43,7 +43,7 @@ impl TextSetting {
     }
 
     pub fn get(&self) -> String {
-        self.0.get().unwrap_or_default().to_string_lossy().into_owned()
+        text::decode_owned(self.0.get().unwrap_or_default().to_bytes())
     }
 }
 
@@ -63,6 +63,12 @@ unsafe extern "C-unwind" fn check<C: Check>(
             Ok(verdict.is_ok())
         }
     })
+}
+
+/// Hidden text that our functions set for a transaction, so that it follows savepoints.
+pub fn define_transaction_text(name: &'static CStr, description: &'static CStr, text: &'static TextSetting) {
+    let flags = GucFlags::NO_SHOW_ALL | GucFlags::NO_RESET_ALL;
+    GucRegistry::define_string_guc(name, description, c"", &text.0, GucContext::Internal, flags);
 }
 
 /// A hidden flag that follows savepoints and ends with `DISCARD ALL`. No file, role or database can set it.
@@ -89,20 +95,37 @@ pub fn set_for_session(name: &CStr, value: &str) {
 }
 
 pub fn set_for_transaction(name: &CStr, value: &str) {
-    set(name, value, pg_sys::GucContext::PGC_SUSET, pg_sys::GucAction::GUC_ACTION_LOCAL);
+    set(name, value, pg_sys::GucContext::PGC_INTERNAL, pg_sys::GucAction::GUC_ACTION_LOCAL);
 }
 
 /// Runs `work` with the settings. An error leaves them to the abort, which undoes them too.
 pub fn with<T>(settings: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
     // SAFETY: the level is closed below, or by the abort.
     let level = unsafe { pg_sys::NewGUCNestLevel() };
-    for (name, value) in settings {
+    for (name, value) in settings.iter().filter(|(name, value)| !has_value(name, value)) {
         set(name, value, pg_sys::GucContext::PGC_SUSET, pg_sys::GucAction::GUC_ACTION_SAVE);
     }
     let result = work();
     // SAFETY: `level` is the innermost one. Not committing it also drops what `work` set.
     unsafe { pg_sys::AtEOXact_GUC(false, level) };
     result
+}
+
+/// As `SHOW` would give it, without a unit.
+pub fn get(name: &CStr) -> String {
+    with_value(name, |value| text::decode_owned(value))
+}
+
+fn has_value(name: &CStr, value: &str) -> bool {
+    with_value(name, |present| present == value.as_bytes())
+}
+
+fn with_value<T>(name: &CStr, read: impl FnOnce(&[u8]) -> T) -> T {
+    // SAFETY: the result is null, or a C string that lasts until the next call.
+    unsafe {
+        let value = pg_sys::GetConfigOption(name.as_ptr(), true, false);
+        read(if value.is_null() { b"" } else { CStr::from_ptr(value).to_bytes() })
+    }
 }
 
 fn set(name: &CStr, value: &str, context: pg_sys::GucContext::Type, action: pg_sys::GucAction::Type) {

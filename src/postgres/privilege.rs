@@ -27,6 +27,11 @@ pub fn past_forced_row_security<T>(work: impl FnOnce() -> T) -> T {
     switched(None, |flags| flags | PAST_FORCED_ROW_SECURITY, work)
 }
 
+/// For queueing our own deferred trigger, which runs users' code only as its owner.
+pub fn unrestricted<T>(work: impl FnOnce() -> T) -> T {
+    switched(None, |flags| flags & !RESTRICTED, work)
+}
+
 fn switched<T>(role: Option<Oid>, change: fn(i32) -> i32, work: impl FnOnce() -> T) -> T {
     let (mut caller, mut flags) = (pg_sys::InvalidOid, 0);
     // SAFETY: the caller is restored below, or by the abort after an error.

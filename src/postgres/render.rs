@@ -3,9 +3,9 @@
 use super::datum::{Bytes, FromSql, Text, ToSql, layout};
 use super::error::preserving;
 use super::privilege::as_role;
-use super::{guc, text};
+use super::{guc, memory, text};
 use pgrx::pg_sys::{self, Datum, Oid};
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
 
 unsafe extern "C-unwind" {
@@ -43,8 +43,14 @@ impl Value<'_> {
         let (Some(left), Some(right)) = (self.datum, other.datum) else { return self.datum == other.datum };
         left == right || {
             let (length, by_value, _) = layout(self.type_oid);
-            // SAFETY: both datums have this type.
-            unsafe { preserving(|| datum_image_eq(left, right, by_value, length.into())) }
+            // SAFETY: both datums have this type. An update keeps the pointer to a large value that it leaves alone.
+            unsafe {
+                let stored = |datum: Datum| {
+                    std::slice::from_raw_parts(datum.cast_mut_ptr::<u8>(), pgrx::varsize_any(datum.cast_mut_ptr()))
+                };
+                (length == -1 && stored(left) == stored(right))
+                    || preserving(|| datum_image_eq(left, right, by_value, length.into()))
+            }
         }
     }
 
@@ -61,13 +67,25 @@ impl Value<'_> {
         })
     }
 
+    /// A digest that is the same for values that the type and the collation call equal, if the type has one.
+    pub fn digest(self, collation: Oid) -> Option<[u64; 2]> {
+        let datum = self.datum?;
+        // SAFETY: the function is the type's, and takes a value and a seed.
+        unsafe {
+            let function = (*pg_sys::lookup_type_cache(self.type_oid, pg_sys::TYPECACHE_HASH_EXTENDED_PROC as c_int))
+                .hash_extended_proc;
+            let hash = |seed: i64| pg_sys::OidFunctionCall2Coll(function, collation, datum, seed.into()).value() as u64;
+            (function != pg_sys::InvalidOid).then(|| [1, 2].map(hash))
+        }
+    }
+
     /// What the type's input function reads back. The padding of a `char(n)` is no part of its value.
     pub fn text(self) -> Option<String> {
         let (mut output, mut is_varlena) = (pg_sys::InvalidOid, false);
         // SAFETY: the datum has the type whose output function is called.
         self.datum.map(|datum| unsafe {
             pg_sys::getTypeOutputInfo(self.type_oid, &mut output, &mut is_varlena);
-            let text = text::take_c_string(pg_sys::OidOutputFunctionCall(output, datum));
+            let text = text::exactly(|| text::take_c_string(pg_sys::OidOutputFunctionCall(output, datum)));
             let is_padded = text.ends_with(' ') && pg_sys::getBaseType(self.type_oid) == pg_sys::BPCHAROID;
             if is_padded { text.trim_end_matches(' ').to_owned() } else { text }
         })
@@ -94,9 +112,16 @@ impl Value<'_> {
                 other if pg_sys::get_typlen(other) == -1 && pg_sys::toast_raw_datum_size(datum) > max_stored => {
                     return false;
                 }
-                pg_sys::TEXTOID | pg_sys::VARCHAROID => serde_json::to_writer(out, &Text::from_datum(datum)),
+                pg_sys::TEXTOID | pg_sys::VARCHAROID => {
+                    let text = text::exactly(|| Text::from_datum(datum));
+                    memory::expect(4 * text.len());
+                    serde_json::to_writer(out, &text)
+                }
                 other => {
-                    out.extend_from_slice(Text::from_datum(to_json(other, datum)).as_bytes());
+                    let json = to_json(other, datum);
+                    let json = text::exactly(|| Text::from_datum(json));
+                    memory::expect(4 * json.len());
+                    out.extend_from_slice(json.as_bytes());
                     Ok(())
                 }
             }
@@ -130,19 +155,29 @@ unsafe fn to_json(type_oid: Oid, datum: Datum) -> Datum {
     }
 }
 
+/// Every setting that could change how SQL is read or how a value is written.
+const STANDARD_SETTINGS: [(&CStr, &str); 16] = [
+    (c"TimeZone", "GMT"),
+    (c"DateStyle", "ISO, MDY"),
+    (c"IntervalStyle", "postgres"),
+    (c"extra_float_digits", "1"),
+    (c"bytea_output", "hex"),
+    (c"lc_monetary", "C"),
+    (c"lc_numeric", "C"),
+    (c"lc_time", "C"),
+    (c"xmlbinary", "base64"),
+    (c"xmloption", "content"),
+    (c"standard_conforming_strings", "on"),
+    (c"transform_null_equals", "off"),
+    (c"array_nulls", "on"),
+    (c"quote_all_identifiers", "off"),
+    (c"gin_fuzzy_search_limit", "0"),
+    (c"row_security", "on"),
+];
+
 /// Runs work that may reach users' code: as the table's owner, in UTC and with the default formats.
 pub fn as_owner<T>(owner: Oid, search_path: &str, work: impl FnOnce() -> T) -> T {
-    let formats = [
-        (c"search_path", search_path),
-        (c"row_security", "on"),
-        (c"lc_monetary", "C"),
-        (c"TimeZone", "GMT"),
-        (c"DateStyle", "ISO, MDY"),
-        (c"IntervalStyle", "postgres"),
-        (c"extra_float_digits", "1"),
-        (c"bytea_output", "hex"),
-    ];
-    as_role(owner, || guc::with(&formats, work))
+    as_role(owner, || guc::with(&STANDARD_SETTINGS, || guc::with(&[(c"search_path", search_path)], work)))
 }
 
 /// The same formats, for work that runs nobody's code and so changes no setting meanwhile.

@@ -3,8 +3,9 @@
 use super::datum::{FromSql, SqlType, ToSql, split};
 use super::error::preserving;
 use super::render::Value;
-use super::text;
-use pgrx::pg_sys::{self, Datum, Oid, SPIPlanPtr, Snapshot};
+use super::snapshot::{self, Snapshot};
+use super::{memory, text};
+use pgrx::pg_sys::{self, Datum, Oid, SPIPlanPtr};
 use std::cell::{Cell, OnceCell};
 use std::ffi::{c_char, c_int, c_long};
 use std::ptr::null_mut;
@@ -34,8 +35,8 @@ unsafe extern "C-unwind" {
         plan: SPIPlanPtr,
         values: *mut Datum,
         nulls: *const c_char,
-        snapshot: Snapshot,
-        crosscheck: Snapshot,
+        snapshot: pg_sys::Snapshot,
+        crosscheck: pg_sys::Snapshot,
         read_only: bool,
         fire_triggers: bool,
         limit: c_long,
@@ -59,13 +60,20 @@ impl Query {
     }
 
     pub fn result<T>(&self, parameters: Parameters, read: impl FnOnce(Tuples) -> T) -> T {
-        self.plan(parameters).execute(parameters, null_mut, read)
+        self.plan(parameters).execute(parameters, Snapshot::Own, read)
     }
 
     /// Sees all that is committed, whatever the transaction's isolation level.
     pub fn latest_rows<T>(&self, parameters: Parameters, read: impl FnMut(&Row) -> T) -> Vec<T> {
-        // SAFETY: we are in a transaction, and the executor copies the snapshot.
-        self.plan(parameters).execute(parameters, || unsafe { pg_sys::GetLatestSnapshot() }, |tuples| tuples.map(read))
+        self.rows_in(Snapshot::Latest, parameters, read)
+    }
+
+    pub fn rows_in<T>(&self, snapshot: Snapshot, parameters: Parameters, read: impl FnMut(&Row) -> T) -> Vec<T> {
+        self.plan(parameters).execute(parameters, snapshot, |tuples| tuples.map(read))
+    }
+
+    pub fn each_unnoticed(&self, parameters: Parameters, each: impl FnMut(&Row)) {
+        self.plan(parameters).each_unnoticed(parameters, each)
     }
 
     pub fn first<T: SqlType + for<'a> FromSql<'a>>(&self, parameters: Parameters) -> Option<T> {
@@ -105,10 +113,30 @@ impl Plan {
     }
 
     pub fn rows<T>(&self, parameters: Parameters, read: impl FnMut(&Row) -> T) -> Vec<T> {
-        self.execute(parameters, null_mut, |tuples| tuples.map(read))
+        self.execute(parameters, Snapshot::Own, |tuples| tuples.map(read))
     }
 
-    fn execute<T>(&self, parameters: Parameters, snapshot: fn() -> Snapshot, read: impl FnOnce(Tuples) -> T) -> T {
+    /// Reads without the predicate locks that would fail other serializable transactions. The statement
+    /// reads one table, with no bitmap scan, and its last columns are `tableoid` and `ctid`.
+    pub fn each_unnoticed(&self, parameters: Parameters, mut each: impl FnMut(&Row)) {
+        let is_serializable = snapshot::is_serializable();
+        let is_seen = |row: &Row| match (&row.types[..], &row.values[..]) {
+            // SAFETY: the types were just checked, and the statement has locked the table.
+            ([.., pg_sys::OIDOID, pg_sys::TIDOID], [.., table, place]) => unsafe {
+                snapshot::sees(Oid::from_datum(*table), place.cast_mut_ptr())
+            },
+            _ => panic!("the statement does not end with tableoid and ctid"),
+        };
+        self.execute(parameters, if is_serializable { Snapshot::Any } else { Snapshot::Own }, |tuples| {
+            tuples.map(|row| {
+                if !is_serializable || is_seen(row) {
+                    each(row)
+                }
+            })
+        });
+    }
+
+    fn execute<T>(&self, parameters: Parameters, snapshot: Snapshot, read: impl FnOnce(Tuples) -> T) -> T {
         assert!(
             parameters.iter().map(|value| value.type_oid()).eq(self.types.iter().copied()),
             "parameter types changed"
@@ -116,12 +144,12 @@ impl Plan {
         connected(|| {
             let (mut values, nulls): (Vec<_>, Vec<_>) = parameters.iter().map(|value| split(value.to_datum())).unzip();
             let nulls: Vec<_> = nulls.iter().map(|null| if *null { b'n' } else { b' ' } as c_char).collect();
-            let snapshot = snapshot();
+            let (snapshot, is_fixed) = snapshot.take();
             // SAFETY: the values have the plan's types, and the rows live until we disconnect.
             read(unsafe {
                 let status = preserving(|| {
                     let (values, nulls) = (values.as_mut_ptr(), nulls.as_ptr());
-                    SPI_execute_snapshot(self.plan, values, nulls, snapshot, null_mut(), false, true, 0)
+                    SPI_execute_snapshot(self.plan, values, nulls, snapshot, null_mut(), is_fixed, true, 0)
                 });
                 assert!(status > 0, "SPI status {status}");
                 match pg_sys::SPI_tuptable.as_ref() {
@@ -155,6 +183,7 @@ impl Tuples<'_> {
         }
         // SAFETY: the tuples have the descriptor, and all of them outlive the row.
         unsafe {
+            memory::expect(self.1.len() * size_of::<T>());
             let mut row = Row::new(self.0);
             let rows = self.1.iter().map(|tuple| {
                 row.load(*tuple);
@@ -208,6 +237,17 @@ impl Row {
         Self { descriptor, types, values, nulls, position: Cell::new(0) }
     }
 
+    /// It has no names, and lacks the columns that are not given.
+    pub(super) fn of(columns: &[(usize, Value)]) -> Self {
+        let count = columns.iter().map(|(at, _)| at + 1).max().unwrap_or(0);
+        let (types, values, nulls) = (vec![pg_sys::InvalidOid; count], vec![Datum::null(); count], vec![true; count]);
+        let mut row = Self { descriptor: null_mut(), types, values, nulls, position: Cell::new(0) };
+        for &(at, value) in columns {
+            (row.types[at], (row.values[at], row.nulls[at])) = (value.type_oid, split(value.datum));
+        }
+        row
+    }
+
     /// # Safety
     /// The tuple has the row's descriptor, and lives as long as the row is read.
     pub(super) unsafe fn load(&mut self, tuple: pg_sys::HeapTuple) {
@@ -226,9 +266,14 @@ impl Row {
     }
 
     pub fn named<'a, T: SqlType + FromSql<'a>>(&'a self, name: &std::ffi::CStr) -> T {
+        assert!(!self.descriptor.is_null());
         // SAFETY: the descriptor outlives the row.
         self.position.set(unsafe { pg_sys::SPI_fnumber(self.descriptor, name.as_ptr()) } as usize - 1);
         self.next()
+    }
+
+    pub fn get(&self, at: usize) -> Option<Value<'_>> {
+        self.types.get(at).filter(|type_oid| **type_oid != pg_sys::InvalidOid).map(|_| self.value(at))
     }
 
     pub fn value(&self, at: usize) -> Value<'_> {

@@ -1,17 +1,62 @@
-//! Text crosses between the database's encoding and UTF-8 here, and never fails: a character
-//! that the other side lacks is replaced, since neither a row nor a response may stop our work.
+//! Text crosses between the database's encoding and UTF-8 here. What a user gives us must convert
+//! exactly. Elsewhere a character that the other side lacks is replaced, since no response may stop our work.
 
+use super::error::preserving;
+use super::memory;
 use pgrx::pg_sys::{self, pg_enc};
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::ffi::c_char;
 
 const UTF8: i32 = pg_enc::PG_UTF8 as i32;
 
+unsafe extern "C-unwind" {
+    fn pg_server_to_any(text: *const c_char, length: i32, encoding: i32) -> *mut c_char;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Lenient,
+    Exact,
+    AlwaysLenient,
+}
+
+thread_local! {
+    static MODE: Cell<Mode> = const { Cell::new(Mode::Lenient) };
+}
+
+/// For a worker, which meets only what is already stored and must go on.
+pub fn never_refuse() {
+    MODE.set(Mode::AlwaysLenient);
+}
+
+/// Text that `work` decodes raises the error of `convert_to` if it is not valid.
+pub fn exactly<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(Mode);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            MODE.set(self.0);
+        }
+    }
+    let _restore = (MODE.get() == Mode::Lenient).then(|| Restore(MODE.replace(Mode::Exact)));
+    work()
+}
+
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    // SAFETY: it only reads a global.
+    if MODE.get() == Mode::Exact && unsafe { pg_sys::GetDatabaseEncoding() } != UTF8 && !bytes.is_ascii() {
+        // SAFETY: it reads no more than the length, and allocates in the current memory context.
+        unsafe { preserving(|| pg_server_to_any(bytes.as_ptr().cast(), bytes.len() as i32, UTF8)) };
+    }
     match foreign_encoding().filter(|_| !bytes.is_ascii()) {
         Some(encoding) => String::from_utf8_lossy(&convert(bytes, encoding, UTF8)).into_owned().into(),
         None => str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
     }
+}
+
+pub fn decode_owned(bytes: &[u8]) -> String {
+    memory::expect(bytes.len());
+    decode(bytes).into_owned()
 }
 
 pub fn encode(text: &str) -> Cow<'_, [u8]> {
@@ -33,7 +78,7 @@ pub fn c_string(text: &str) -> *mut c_char {
 pub unsafe fn take_c_string(pointer: *mut c_char) -> String {
     // SAFETY: as the caller promises.
     unsafe {
-        let text = decode(std::ffi::CStr::from_ptr(pointer).to_bytes()).into_owned();
+        let text = decode_owned(std::ffi::CStr::from_ptr(pointer).to_bytes());
         pg_sys::pfree(pointer.cast());
         text
     }
@@ -46,6 +91,7 @@ fn foreign_encoding() -> Option<i32> {
 }
 
 fn convert(mut source: &[u8], from: i32, to: i32) -> Vec<u8> {
+    memory::expect(4 * source.len());
     let mut converted = Vec::with_capacity(source.len());
     let mut buffer = [0_u8; 4096];
     // SAFETY: the catalog is read only in a transaction. The conversion stays within the lengths

@@ -38,8 +38,8 @@ pub fn run<T>(work: impl FnOnce() -> Result<T>) -> std::result::Result<T, Caught
     result
 }
 
-/// Tries work that only reads. The subtransaction gets no transaction id, so other sessions
-/// never see it. A cancellation is not caught.
+/// Tries work that only reads, and gives up the locks that it took. The subtransaction gets no
+/// transaction id, so other sessions never see it. A cancellation is not caught.
 pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<std::result::Result<T, String>> {
     // SAFETY: this is how PL/pgSQL runs a block with an EXCEPTION clause.
     unsafe {
@@ -47,10 +47,7 @@ pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<std::result::Result<T, Str
         pg_sys::BeginInternalSubTransaction(std::ptr::null());
         pg_sys::CurrentMemoryContext = memory;
         let result = catch_unwind(AssertUnwindSafe(work)).map_err(|panic| Caught::new(&*panic));
-        match result {
-            Ok(_) => pg_sys::ReleaseCurrentSubTransaction(),
-            Err(_) => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
-        }
+        pg_sys::RollbackAndReleaseCurrentSubTransaction();
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, owner);
         match result {
             Ok(value) => Ok(Ok(value)),
@@ -78,15 +75,23 @@ pub fn with_snapshot<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Frees what `work` allocates in Postgres, for loops that no executor resets a context for.
-pub fn with_scratch_memory<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: `work` returns a Rust value. After an error the context goes with its parent.
-    unsafe { pgrx::PgMemoryContexts::new("webhooks scratch").switch_to(|_| work()) }
-}
-
 pub fn current_savepoint() -> SavepointId {
     // SAFETY: it only reads the transaction's state.
     unsafe { pg_sys::GetCurrentSubTransactionId() }
+}
+
+/// What the transaction changes from now on has this id or a higher one.
+pub fn next_command() -> pg_sys::CommandId {
+    // SAFETY: we are in a transaction.
+    unsafe {
+        pg_sys::CommandCounterIncrement();
+        pg_sys::GetCurrentCommandId(false)
+    }
+}
+
+/// Makes what the transaction has changed visible to its own lookups and caches.
+pub fn see_own_changes() {
+    next_command();
 }
 
 pub fn current_statement() -> StatementId {

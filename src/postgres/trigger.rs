@@ -1,9 +1,10 @@
 //! What a row trigger is told.
 
-use super::datum::{ToSql, split};
 use super::error::{Error, Result, boundary, code};
 use super::spi::Row;
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::pg_sys::{self, Datum, HeapTuple, Oid};
+
+pub type CommandId = pg_sys::CommandId;
 
 pub struct Firing {
     pub trigger: Oid,
@@ -11,49 +12,77 @@ pub struct Firing {
     pub relation: Oid,
     pub old: Option<Row>,
     pub new: Option<Row>,
+    pub step: Step,
 }
 
-/// How the rows of a table or partition become values of the watched table's type.
-pub struct Projection {
-    pub row_type: Oid,
-    /// Each column's place in that type, and in the rows.
-    pub places: Vec<(usize, usize)>,
+/// Where a change stands among those of its transaction. Triggers do not always fire in that order.
+#[derive(Clone, Copy, Default)]
+pub struct Step {
+    pub command: CommandId,
+    /// The command that has already changed the row again.
+    pub replaced_by: Option<CommandId>,
+    /// How many triggers are running, this one included.
+    pub depth: i32,
+    /// An outer statement may have changed the table, with its triggers still to fire.
+    pub is_nested: bool,
+    /// The delete is half of a move to another partition.
+    pub is_move: bool,
+    pub old_version: Version,
+    pub new_version: Version,
 }
 
-/// A row as a value of the watched table's type, or a null.
-#[derive(Clone, Copy)]
-pub struct Record<'a> {
-    pub projection: &'a Projection,
-    pub row: Option<&'a Row>,
-}
+/// Names one version of a row until the transaction ends.
+#[derive(Clone, Copy, Default, Hash)]
+pub struct Version(u32, u16, u16, u16);
 
-impl Firing {
-    /// `OLD` and `NEW`.
-    pub fn records<'a>(&'a self, projection: &'a Projection) -> [Record<'a>; 2] {
-        [&self.old, &self.new].map(|row| Record { projection, row: row.as_ref() })
-    }
-}
+const MOVED_PARTITIONS: u16 = 0xfffd;
 
-impl ToSql for Record<'_> {
-    fn type_oid(&self) -> Oid {
-        self.projection.row_type
-    }
-
-    fn to_datum(&self) -> Option<Datum> {
-        let row = self.row?;
-        // SAFETY: there is an entry for each attribute, and each value's type is checked.
+impl Step {
+    /// # Safety
+    /// The tuples are null or those of the running trigger on the table.
+    unsafe fn new(table: &pg_sys::RelationData, old: HeapTuple, new: HeapTuple) -> Self {
+        // SAFETY: as the caller promises. Only a heap's tuples have a header that says who wrote them.
         unsafe {
-            let descriptor = pg_sys::lookup_rowtype_tupdesc_copy(self.projection.row_type, -1);
-            let count = (*descriptor).natts as usize;
-            let (mut values, mut nulls) = (vec![Datum::null(); count], vec![true; count]);
-            for &(to, from) in &self.projection.places {
-                let value = row.value(from);
-                assert_eq!(value.type_oid, pg_sys::SPI_gettypeid(descriptor, to as i32 + 1));
-                (values[to], nulls[to]) = split(value.datum);
+            let depth = pgrx::direct_function_call::<i32>(pg_sys::pg_trigger_depth, &[]).unwrap_or_default();
+            let is_heap = (*table.rd_rel).relam == pg_sys::HEAP_TABLE_AM_OID;
+            let [old, new] = [old, new].map(|tuple| tuple.as_ref().filter(|_| is_heap));
+            let version = |tuple: &pg_sys::HeapTupleData| {
+                let place = tuple.t_self;
+                Version(table.rd_id.to_u32(), place.ip_blkid.bi_hi, place.ip_blkid.bi_lo, place.ip_posid)
+            };
+            let command = old.map_or_else(|| new.and_then(|new| made_by(new.t_data)), |old| ended_by(old.t_data));
+            Self {
+                command: command.unwrap_or_else(|| pg_sys::GetCurrentCommandId(false)),
+                replaced_by: new.and_then(|new| ended_by(new.t_data)),
+                depth,
+                is_nested: depth > 1 || table.rd_refcnt > 1,
+                is_move: old.is_some_and(|old| (*old.t_data).t_ctid.ip_posid == MOVED_PARTITIONS),
+                old_version: old.map(version).unwrap_or_default(),
+                new_version: new.map(version).unwrap_or_default(),
             }
-            let tuple = pg_sys::heap_form_tuple(descriptor, values.as_mut_ptr(), nulls.as_mut_ptr());
-            Some(pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data))
         }
+    }
+}
+
+unsafe fn made_by(header: pg_sys::HeapTupleHeader) -> Option<CommandId> {
+    // SAFETY: the caller passes a heap tuple, and a command is read only from one that this transaction wrote.
+    unsafe {
+        pg_sys::TransactionIdIsCurrentTransactionId(pg_sys::HeapTupleHeaderGetXmin(header))
+            .then(|| pg_sys::HeapTupleHeaderGetCmin(header))
+    }
+}
+
+unsafe fn ended_by(header: pg_sys::HeapTupleHeader) -> Option<CommandId> {
+    // SAFETY: as above.
+    unsafe {
+        let flags = u32::from((*header).t_infomask);
+        let ender = match flags & (pg_sys::HEAP_XMAX_INVALID | pg_sys::HEAP_XMAX_LOCK_ONLY | pg_sys::HEAP_XMAX_IS_MULTI)
+        {
+            0 => (*header).t_choice.t_heap.t_xmax,
+            pg_sys::HEAP_XMAX_IS_MULTI => pg_sys::HeapTupleGetUpdateXid(header),
+            _ => return None,
+        };
+        pg_sys::TransactionIdIsCurrentTransactionId(ender).then(|| pg_sys::HeapTupleHeaderGetCmax(header))
     }
 }
 
@@ -78,15 +107,16 @@ pub unsafe fn fire(call: pg_sys::FunctionCallInfo, body: fn(&Firing) -> Result<(
                 pg_sys::TRIGGER_EVENT_DELETE => (data.tg_trigtuple, std::ptr::null_mut()),
                 _ => (data.tg_trigtuple, data.tg_newtuple),
             };
-            let table = data.tg_relation;
+            let table = &*data.tg_relation;
             let [old, new] = [old_tuple, new_tuple].map(|tuple| {
                 (!tuple.is_null()).then(|| {
-                    let mut row = Row::new((*table).rd_att);
+                    let mut row = Row::new(table.rd_att);
                     row.load(tuple);
                     row
                 })
             });
-            Firing { trigger: (*data.tg_trigger).tgoid, relation: (*table).rd_id, old, new }
+            let step = Step::new(table, old_tuple, new_tuple);
+            Firing { trigger: (*data.tg_trigger).tgoid, relation: table.rd_id, old, new, step }
         };
         body(&firing).map(|()| Datum::null())
     })

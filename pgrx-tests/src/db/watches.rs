@@ -16,7 +16,8 @@ impl Db {
     /// All events but the first `skipped`.
     #[track_caller]
     pub fn events_after(&self, skipped: i64) -> Vec<(String, Value)> {
-        let rows = self.rows(&format!("SELECT type, payload FROM webhooks.events ORDER BY created_at OFFSET {skipped}"));
+        let rows =
+            self.rows(&format!("SELECT type, payload FROM webhooks.events ORDER BY created_at OFFSET {skipped}"));
         let data = |payload: &str| serde_json::from_str::<Value>(payload).expect("a JSON payload")["data"].take();
         rows.iter().map(|row| (row[0].clone(), data(&row[1]))).collect()
     }
@@ -41,5 +42,25 @@ impl Db {
         let problems = self.lines("SELECT problem FROM webhooks.watches WHERE NOT ok").join(" ");
         assert_eq!(self.is_true("SELECT ok FROM webhooks.health WHERE name = 'watches'"), problems.is_empty());
         problems
+    }
+
+    /// The account, type and subject of each event that the statements stored, with these paths into its data.
+    #[track_caller]
+    pub fn summary_of(&self, sql: &str, paths: &[&str]) -> Vec<String> {
+        let before = self.count("webhooks.events");
+        self.execute(sql);
+        let values: String = paths.iter().map(|path| format!(", payload::json #>> '{{data,{path}}}'")).collect();
+        self.lines(&format!(
+            "SELECT account, type, subject{values} FROM webhooks.events ORDER BY created_at OFFSET {before}"
+        ))
+    }
+
+    /// The messages, details and hints of the warnings that the statements gave.
+    #[track_caller]
+    pub fn warnings_of(&self, sql: &str) -> String {
+        self.take_notices();
+        self.execute(sql);
+        let warnings = self.take_notices().into_iter().filter(|notice| notice.severity == "WARNING");
+        warnings.map(|warning| format!("{} {} {}\n", warning.message, warning.detail, warning.hint)).collect()
     }
 }

@@ -18,7 +18,7 @@ const STORED: &str = "
     SELECT id, type, subject, payload FROM webhooks.events ORDER BY 1;
     SELECT id, event_id, endpoint, state, attempts, next_retry_at, error FROM webhooks.deliveries ORDER BY 1;
     SELECT delivery_id, attempt, http_status FROM webhooks.attempts ORDER BY 1, 2;
-    SELECT relation, kind, event, exclude, operations, ok FROM webhooks.watches ORDER BY event;
+    SELECT relation, kind, event, exclude, operations FROM webhooks.watches ORDER BY event;
     TABLE troubles";
 
 fn release() -> Fixture {
@@ -75,7 +75,7 @@ fn all_of_it_works(fx: &Fixture, db: &Db, shop: &Db, id: u32) {
     db.create_endpoint(&format!("new{id}"), &fx.receiver.url("/new"), "events => '{other.*}', profile => 'standard'");
     db.execute("SELECT webhooks.recover('crm', '-infinity'), webhooks.erase('nobody'), webhooks.purge(), webhooks.export_key()");
     db.read_all_views();
-    assert_eq!(db.failing_checks(), ["watches"]);
+    assert_eq!(db.failing_checks(), [""; 0]);
 }
 
 #[test]
@@ -219,4 +219,29 @@ fn shards_update_before_their_manager() {
     assert!(manager.db.wait_for_failing_check("replication").contains("ADD TABLE webhooks_internal.secret"));
     shard.execute("ALTER SUBSCRIPTION shard REFRESH PUBLICATION");
     assert!(shard.wait_for_failing_check("replication").contains("webhooks_internal.secret"));
+}
+
+#[test]
+fn stored_watches_are_bound_and_the_update_warns_of_each_that_is_broken() {
+    let mut fx = release();
+    fx.db.execute(
+        "CREATE TABLE bills (id int PRIMARY KEY, org text, due date, total int, note text);
+         SELECT webhooks.watch('bills', '{id,note}', event => 'dated', account_column => 'org', operations => '{INSERT}',
+           condition => $$NEW.due > '03/04/2027'$$);
+         SELECT webhooks.watch('bills', '{id}', event => 'large', condition => 'NEW.total > 1');
+         ALTER TABLE bills DROP total, DROP note",
+    );
+    let dump = fx.cluster.dump(&[]);
+    fx.cluster.restart_with(Installation::under_test());
+    let warnings = fx.db.warnings_of(&format!("SET DateStyle = 'ISO, DMY'; {UPDATE}"));
+    assert!(
+        warnings.contains(r#""large" on table "bills" is broken"#) && warnings.contains("month first"),
+        "{warnings}"
+    );
+    for db in [&fx.cluster.restore("restored", &dump), &fx.db] {
+        db.error("ALTER TABLE bills DROP due").assert_sqlstate("2BP01");
+        let writes = "ALTER TABLE bills RENAME due TO day; INSERT INTO bills VALUES (1, 'a', '2027-03-20'); UPDATE bills SET org = 'b'";
+        assert_eq!(db.summary_of(writes, &[]), ["a|dated.created|dated:1", "b|dated.created|dated:1"]);
+        assert_eq!(db.lines("SELECT event FROM webhooks.watches WHERE NOT ok"), ["large"]);
+    }
 }

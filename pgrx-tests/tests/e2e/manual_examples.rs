@@ -82,8 +82,12 @@ fn stored_data_has_the_documented_formats() {
     );
 
     fx.db.execute(
-        "CREATE TABLE people (id int PRIMARY KEY, email text, first_name text, status text, registered_at timestamptz);
-         SELECT webhooks.watch('people', '{id}'), webhooks.watch_subscribers('people')",
+        r#"CREATE TABLE people (id int PRIMARY KEY, email text, first_name text, status text, registered_at timestamptz);
+           CREATE TABLE tags (id int, name text); CREATE TABLE links (subscriber_id int, tag_id int);
+           SELECT webhooks.watch('people', '{id,email}', at_commit => true, label_columns => '{status}',
+             types => '{"INSERT": "person.joined"}', as_text => '{id}', context => true);
+           SELECT webhooks.watch_subscribers('people', tags => 'tags', subscriber_tags => 'links', subject => 'person');
+           ALTER TABLE people DROP email; DROP TABLE tags, links"#,
     );
     for (title, function) in [("A table's watch", "capture_row"), ("A subscriber watch", "capture_subscriber")] {
         let argument = fx.db.value(&format!(
@@ -92,7 +96,8 @@ fn stored_data_has_the_documented_formats() {
         ));
         let stored: Value = serde_json::from_str(&argument).unwrap();
         let text = page.section(title).text;
-        let listed = text.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+        let listed = text.lines().filter_map(|line| line.strip_prefix("| `")?.split("` |").next());
+        let listed = listed.flat_map(|keys| keys.split("`, `"));
         assert_eq!(listed.collect::<Vec<_>>(), stored.as_object().unwrap().keys().collect::<Vec<_>>());
     }
 }

@@ -119,7 +119,7 @@ fn savepoints_and_prepared_transactions_keep_only_what_commits() {
     assert_eq!(fx.db.count("pg_trigger WHERE tgname LIKE 'webhooks%'"), 0);
 
     fx.db.run_project_file("examples/subscribers.sql");
-    fx.db.execute(&format!("{RENAME}; DROP EXTENSION webhooks CASCADE"));
+    fx.db.execute(&format!("{RENAME}; SET CONSTRAINTS ALL IMMEDIATE; DROP EXTENSION webhooks CASCADE"));
 }
 
 #[test]
@@ -169,8 +169,6 @@ fn ids_may_be_of_any_type() {
     );
     let data = fx.db.data_of("ALTER TYPE colour RENAME TO hue; INSERT INTO links VALUES ('ADA', 'red')");
     assert_eq!((&data["subscriber"]["id"], &data["tag"]), (&json!("Ada"), &json!({"id": "red", "name": "Red"})));
-    let retyped = "DELETE FROM links; ALTER TABLE links ALTER tag_id TYPE int USING 1; ALTER TABLE tags ALTER id TYPE int USING 1";
-    fx.db.execute(retyped);
     assert_eq!(fx.db.watch_problems(), "");
 }
 
@@ -204,21 +202,25 @@ fn a_schema_change_neither_fails_the_commit_nor_loses_the_event() {
     tag("ALTER TABLE subscribers ALTER id TYPE int");
     tag("ALTER TABLE subscriber_tags RENAME tag_id TO label_id; ALTER TABLE subscribers RENAME registered_at TO since");
     assert_eq!(fx.db.watch_problems(), "");
-    tag(
-        "ALTER TABLE subscriber_tags DROP CONSTRAINT subscriber_tags_subscriber_id_fkey, ALTER subscriber_id TYPE text",
-    );
-    assert!(fx.db.watch_problems().contains("do not have the types"));
+    for change in [
+        "subscriber_tags DROP CONSTRAINT subscriber_tags_subscriber_id_fkey, ALTER subscriber_id TYPE text",
+        "subscriber_tags DROP label_id CASCADE",
+        "subscribers DROP account CASCADE",
+    ] {
+        fx.db.error(&format!("ALTER TABLE {change}")).assert_sqlstate("2BP01").assert_mentions("watch_subscribers");
+    }
 
-    let keys = json!({"subscriber": {"id": 1}, "truncated": true});
     fx.db.execute(
         "CREATE ROLE outsider; REVOKE ALL ON SCHEMA app FROM PUBLIC; ALTER TABLE subscribers OWNER TO outsider",
     );
-    assert_eq!(fx.db.data_of(RENAME), keys);
+    fx.db.take_notices();
+    assert_eq!(fx.db.types_of(RENAME), "");
+    fx.db.take_notices().remove(0).assert_mentions("sends nothing");
     assert!(fx.db.watch_problems().contains("permission denied"));
     fx.db.execute("GRANT USAGE ON SCHEMA app TO outsider");
     assert_eq!(fx.db.data_of(RENAME)["subscriber"]["tags"], whole["tags"]);
     assert_eq!(fx.db.data_of(&format!("{RENAME}; DROP TABLE labels CASCADE"))["subscriber"]["tags"], json!([]));
-    assert_eq!(fx.db.data_of(&format!("ALTER TABLE subscribers DROP account; {RENAME}")), keys);
+    assert_eq!(fx.db.watch_problems(), "");
 }
 
 #[test]

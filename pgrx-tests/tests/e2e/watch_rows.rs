@@ -70,7 +70,7 @@ fn options_choose_the_rows_the_account_and_the_data() {
     );
     assert_eq!(fx.db.data_of("INSERT INTO orders VALUES (1, 'new', 'acme')"), json!({"from": null, "to": "new"}));
     assert_eq!(fx.db.value("SELECT account FROM webhooks.events"), "acme");
-    assert_eq!(fx.db.types_of("UPDATE orders SET note = 'x'; UPDATE orders SET id = 2, status = 'paid'"), "");
+    assert_eq!(fx.db.types_of("UPDATE orders SET id = 3; UPDATE orders SET id = 2, status = 'paid'"), "");
     fx.db.error("UPDATE orders SET id = 0, status = 'zero'").assert_sqlstate("22012");
     fx.db.error("INSERT INTO orders VALUES (3, 'bad')").assert_sqlstate("ZX123").assert_column("status");
 
@@ -112,7 +112,7 @@ fn partitions_emit_under_their_parents_name() {
          ALTER TABLE parts ATTACH PARTITION second FOR VALUES IN (2);
          INSERT INTO parts VALUES (1, 'a')",
     );
-    assert_eq!(fx.db.types_of("UPDATE parts SET region = 2"), "parts.deleted parts.created");
+    assert_eq!(fx.db.types_of("UPDATE parts SET region = 2"), "parts.deleted parts.created", "its key has changed");
     let data = fx.db.data_of("INSERT INTO second VALUES ('b', 2), ('test', 2)");
     assert_eq!((&data["table"], &data["record"]), (&json!("parts"), &json!({"region": 2, "id": "b"})));
     assert_eq!(fx.db.count("webhooks.events WHERE subject = 'parts:b,2'"), 1);
@@ -191,7 +191,7 @@ fn a_copy_of_a_subscriber_watchs_trigger_reads_no_other_owners_tables() {
     let trigger = other.value("SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgname LIKE 'webhooks%subscribers'");
     other.execute(&trigger.replace("ON public.subscribers", "ON copy"));
     other.execute("INSERT INTO copy (email) VALUES ('b')");
-    assert_eq!(fx.db.events_after(2)[0].1["subscriber"]["tags"], json!([]));
+    assert_eq!(fx.db.events_after(2), []);
     assert_eq!(fx.db.types_of("DELETE FROM tags"), "subscriber.tag_removed");
 }
 
@@ -218,8 +218,17 @@ fn the_manuals_examples_run() {
     let types = fx.db.lines("SELECT type FROM webhooks.events ORDER BY id");
     assert_eq!(
         types,
-        ["orders.created", "orders.updated", "payment.updated", "subscriber.created", "subscriber.tag_added"]
+        [
+            "orders.created",
+            "orders.updated",
+            "payment.updated",
+            "orders.created",
+            "order.placed",
+            "subscriber.created",
+            "subscriber.tag_added"
+        ]
     );
+    assert_eq!(fx.db.events_after(4)[0].1, json!({"id": 43, "lines": ["tea"]}));
 }
 
 #[test]

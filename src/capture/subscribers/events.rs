@@ -1,95 +1,109 @@
-//! Which events a transaction's net changes amount to.
+//! Which events a subscriber's net change amounts to.
 
+use super::changes::{Changed, DeletedNames, Fact};
 use super::group::Group;
-use super::journal::{Changed, Changes, Fact, Note};
-use super::layout::{Role, at};
+use super::layout::Role;
 use super::snapshot::{self, Json, Named, Subscriber, object};
-use crate::postgres::{process, transaction};
+use crate::capture::Captured;
+use crate::capture::commit::Erasures;
+use crate::invalid::quoted;
+use crate::postgres::error::{Error, Level, code};
 use crate::settings;
 
-const BATCH: usize = 1000;
-
-pub fn emit(group: &Group, mut changes: Changes) {
-    remove_dangling_links(group, &mut changes, Role::SubscriberFields, Role::Fields, |_| Fact::Detail(0));
-    remove_dangling_links(group, &mut changes, Role::SubscriberTags, Role::Tags, |id| Fact::Tag(id.into()));
-    changes.net();
-    let changes = &changes;
-    for batch in changes.subscribers.chunks(BATCH) {
-        process::check_for_interrupts();
-        transaction::with_scratch_memory(|| emit_batch(group, changes, batch));
-    }
-}
-
-/// With no cascade, the links to a deleted tag or field stay behind and fire no trigger.
-fn remove_dangling_links(group: &Group, changes: &mut Changes, link: Role, names: Role, fact: fn(String) -> Fact) {
-    let deleted = || changes.deleted.get(&names).into_iter().flatten().map(|(id, _)| id.as_str());
-    let recreated = snapshot::names(group, names, deleted());
-    let gone: Vec<_> = deleted().filter(|id| !recreated.contains_key(*id)).collect();
-    for (subscriber, target, ()) in group.links(link, at::TARGET, &gone, |_| ()) {
-        changes.add(Note::Fact { subscriber: subscriber.into(), fact: fact(target), weight: -1 });
-    }
-}
-
-fn emit_batch(group: &Group, changes: &Changes, batch: &[Changed]) {
-    // A deleted subscriber gives no events.
-    let batch = || batch.iter().filter(|(_, facts)| !facts.is_empty() && !facts.contains(&(Fact::Exists, -1)));
-    let subscribers = snapshot::subscribers(group, &batch().map(|(id, _)| &**id).collect::<Vec<_>>());
-    let targets = || batch().flat_map(|(_, facts)| facts).filter_map(|(fact, _)| fact.target());
+/// Returns how many bytes the subscribers took.
+pub fn emit(group: &Group, batch: &[Changed], deleted: &DeletedNames, erasures: &Erasures) -> usize {
+    let subscribers = snapshot::subscribers(group, &Vec::from_iter(batch.iter().map(|changed| &changed.id)));
+    let targets = || batch.iter().flat_map(|changed| changed.facts.keys()).filter_map(|(fact, _)| fact.target());
     let names = |role| snapshot::names(group, role, targets().filter(|(of, _)| *of == role).map(|(_, id)| id));
     let (tags, forms) = (names(Role::Tags), names(Role::Forms));
-    let name = |fact: &Fact| {
-        let (role, id) = fact.target()?;
-        let existing = if role == Role::Tags { &tags } else { &forms };
-        let known = existing.get(id).or_else(|| changes.deleted.get(&role)?.get(id)).cloned();
-        known.or_else(|| Named::unread(group, role, id))
-    };
-    for (id, subscriber, facts) in batch().filter_map(|(id, facts)| Some((id, subscribers.get(&**id)?, facts))) {
-        let emit = |kind, about| store(group, id, subscriber, kind, about);
-        for kind in life_events(facts) {
-            emit(kind, None);
+    // A deleted subscriber gives no events.
+    let found = batch
+        .iter()
+        .flat_map(|changed| subscribers.get(&changed.id).into_iter().flatten().map(move |found| (changed, found)));
+    for (changed, subscriber) in found {
+        let account = subscriber.account.as_ref().unwrap_or(&group.definition.account);
+        let subject = format!("{}:{}", group.definition.subject(), subscriber.subject_id);
+        let facts = own_facts(changed, subscriber, erasures.last(account, &subject));
+        if subscriber.is_ambiguous {
+            warn_of_shared_id(subscriber);
         }
+        let emit = |kind: &str, about| {
+            let (account, subject, data) = (account.clone(), Some(subject.clone()), data(subscriber, about));
+            Captured { account, kind: kind.into(), subject, labels: None, data }.store();
+        };
+        life_events(&facts).for_each(|kind| emit(kind, None));
         for (fact, weight) in facts {
-            let tag_event = if *weight > 0 { "subscriber.tag_added" } else { "subscriber.tag_removed" };
-            match (fact, name(fact)) {
+            let name = fact.target().and_then(|(role, id)| {
+                let (existing, account) =
+                    (if role == Role::Tags { &tags } else { &forms }, subscriber.account.as_deref());
+                existing.get(id, account).or_else(|| deleted.0.get(&role)?.get(id, account))
+            });
+            let tag_event = if weight > 0 { "subscriber.tag_added" } else { "subscriber.tag_removed" };
+            match (fact, name) {
                 (Fact::OwnTag(name), _) => emit(tag_event, Some(("tag", Named::after_itself(name)))),
                 // A table with no unique key can link a tag twice. Only the first and the last link count.
-                (Fact::Tag(id), Some(tag)) if subscriber.links_to(id) <= *weight.max(&0) => {
-                    emit(tag_event, Some(("tag", tag)))
+                (Fact::Tag(id), Some(tag)) if subscriber.links_to(id) <= weight.max(0) => {
+                    emit(tag_event, Some(("tag", tag.clone())))
                 }
                 (Fact::Submitted(_), Some(form)) => {
-                    (0..*weight).for_each(|_| emit("form.submitted", Some(("form", form.clone()))))
+                    (0..weight).for_each(|_| emit("form.submitted", Some(("form", form.clone()))))
                 }
                 _ => {}
             }
         }
     }
+    subscribers.values().flatten().map(|subscriber| subscriber.json.as_ref().map_or(0, String::len)).sum()
 }
 
-fn life_events(facts: &[(Fact, i32)]) -> Vec<&'static str> {
-    let began = |wanted: Fact| facts.iter().any(|(fact, weight)| *fact == wanted && *weight > 0);
-    if began(Fact::Exists) {
-        return vec!["subscriber.created"];
-    }
-    let unsubscribed = began(Fact::Unsubscribed);
+/// The facts that this subscriber's account may hear of. A link with no account of its own could be about another
+/// subscriber with the same id, or about the account that this one has left.
+fn own_facts<'a>(changed: &'a Changed, subscriber: &Subscriber, erased_before: u64) -> Vec<(&'a Fact, i32)> {
+    let exists = changed.facts.get(&(Fact::Exists, subscriber.account.clone()));
+    let arrived = exists.filter(|_| changed.has_moved).map_or(0, |sum| sum.number);
+    let facts = changed.facts.iter().filter(|((fact, account), sum)| {
+        let is_own = match account {
+            Some(_) => *account == subscriber.account,
+            None => {
+                !subscriber.is_ambiguous && (sum.number >= arrived || (matches!(fact, Fact::Tag(_)) && sum.weight > 0))
+            }
+        };
+        is_own && sum.number >= erased_before && exists.is_none_or(|exists| exists.weight > 0 && sum.weight > 0)
+    });
+    facts.map(|((fact, _), sum)| (fact, sum.weight)).collect()
+}
+
+fn life_events(facts: &[(&Fact, i32)]) -> impl Iterator<Item = &'static str> + use<> {
+    let began = |wanted: Fact| facts.iter().any(|(fact, weight)| **fact == wanted && *weight > 0);
+    let (created, unsubscribed) = (began(Fact::Exists), began(Fact::Unsubscribed));
     let updated = facts
         .iter()
         .any(|(fact, _)| matches!(fact, Fact::Detail(_)) || (matches!(fact, Fact::Status(_)) && !unsubscribed));
-    [(updated, "subscriber.updated"), (unsubscribed, "subscriber.unsubscribed")]
-        .into_iter()
-        .filter_map(|(happened, kind)| happened.then_some(kind))
-        .collect()
+    [
+        (created, "subscriber.created"),
+        (updated && !created, "subscriber.updated"),
+        (unsubscribed && !created, "subscriber.unsubscribed"),
+    ]
+    .into_iter()
+    .filter_map(|(happened, kind)| happened.then_some(kind))
 }
 
-fn store(group: &Group, id: &str, subscriber: &Subscriber, kind: &str, about: Option<(&str, Named)>) {
+fn data(subscriber: &Subscriber, about: Option<(&str, Named)>) -> Vec<u8> {
     let data = |subscriber: &Json, describe: fn(&Named) -> Json, ending: Option<(&str, &Json)>| {
         let about = about.as_ref().map(|(name, named)| (*name, describe(named)));
         let members = [Some(("subscriber", subscriber)), about.as_ref().map(|(name, json)| (*name, json)), ending];
         object(&Vec::from_iter(members.into_iter().flatten())).filter(|data| data.len() <= settings::max_payload_size())
     };
-    let may_send_whole = group.is_readable() && !group.has_lost_account();
-    let whole = data(&subscriber.json, Named::json, None).filter(|_| may_send_whole);
-    let keys = || data(&object(&[("id", &subscriber.id)]), Named::key_json, Some(("truncated", &Some(b"true".into()))));
-    let data = whole.or_else(keys).unwrap_or_else(|| br#"{"truncated":true}"#.into());
-    let account = subscriber.account.as_ref().unwrap_or(&group.definition.account);
-    crate::capture::store(account, kind, Some(&format!("subscriber:{id}")), &data);
+    let whole = data(&subscriber.json, Named::json, None).filter(|_| !subscriber.is_ambiguous);
+    let keys = || data(&object(&[("id", &subscriber.id)]), Named::key_json, Some(("truncated", &Some("true".into()))));
+    whole.or_else(keys).unwrap_or_else(|| r#"{"truncated":true}"#.into()).into()
+}
+
+fn warn_of_shared_id(subscriber: &Subscriber) {
+    Error::new(
+        code::WARNING,
+        format!("subscribers of several accounts have the id {}", quoted(&subscriber.subject_id)),
+    )
+    .detail("Their tags, fields and forms cannot be told apart, so none is sent.")
+    .hint("Give the tables of links an account column, and call webhooks.watch_subscribers() again.")
+    .report(Level::Warning);
 }

@@ -4,7 +4,7 @@
 //! same name, and anyone can read it and put it in a trigger of their own.
 
 use super::layout::{Definition, Role, at};
-use crate::capture::definition::Trigger;
+use crate::capture::stored::Trigger;
 use crate::postgres::Oid;
 
 pub struct Relative {

@@ -2,140 +2,139 @@
 
 use super::family::{self, Relative};
 use super::layout::{Definition, Role, at};
-use super::member::Member;
+use super::member::{Id, Member};
+use crate::capture::cache::{Cache, Cached};
 use crate::capture::table::Table;
-use crate::capture::{Cache, Cached};
+use crate::capture::warn_of_faults;
 use crate::postgres::error::Result;
 use crate::postgres::invalidation::Freshness;
 use crate::postgres::spi::Row;
 use crate::postgres::{Oid, catalog, transaction};
+use std::cell::Cell;
 use std::rc::Rc;
 
-/// What a note is about, and the types that its ids had when it was taken.
-#[derive(PartialEq, Eq)]
-pub struct Origin {
-    pub subscribers: Oid,
-    id_types: Vec<String>,
-}
-
 pub struct Group {
-    pub origin: Rc<Origin>,
+    pub subscribers: Oid,
     pub definition: Definition,
-    pub problems: Vec<String>,
+    /// While there is one, it sends nothing.
+    pub faults: Vec<String>,
+    table_name: String,
     members: [Option<Member>; Role::ALL.len()],
     freshness: Freshness,
-    /// Set when a table is missing or unreadable, since no invalidation tells of its return.
-    good_only_for: Option<transaction::StatementId>,
+    loaded_in: transaction::StatementId,
+    has_warned: Cell<bool>,
 }
 
 impl Cached for Group {
+    /// No invalidation tells of a missing table's return.
     fn is_current(&self) -> bool {
         self.freshness.is_fresh()
             && self.members().all(Member::is_current)
-            && self.good_only_for.is_none_or(|statement| statement == transaction::current_statement())
+            && (self.faults.is_empty() || self.loaded_in == transaction::current_statement())
     }
 }
 
 impl Group {
     pub fn cached(subscribers: Oid) -> Result<Option<Rc<Self>>> {
         thread_local! {
-            static GROUPS: Cache<Oid, Group> = Cache::new();
+            static GROUPS: Cache<Group> = Cache::new();
         }
-        GROUPS.with(|groups| groups.get(subscribers, || Self::load(subscribers, false)))
+        GROUPS.with(|groups| groups.get(subscribers, || Self::load(subscribers)))
     }
 
-    /// Once its tables are locked, no migration can come between this and the lookups.
-    pub fn locked(origin: &Origin) -> Result<Option<Rc<Self>>> {
-        let Some(known) = Self::cached(origin.subscribers)? else { return Ok(None) };
+    /// Once its tables are locked, no migration can come between this and the lookups. `None` if it is broken.
+    pub fn locked(subscribers: Oid) -> Result<Option<Rc<Self>>> {
+        let Some(known) = Self::cached(subscribers)? else { return Ok(None) };
         known.members().for_each(|member| catalog::lock_for_reading(member.table.oid));
-        match Self::cached(origin.subscribers)? {
-            Some(group) if *group.origin != *origin => Ok(Self::load(origin.subscribers, true)?.map(Rc::new)),
-            group => Ok(group),
-        }
+        Ok(Self::cached(subscribers)?.filter(|group| group.is_sound()))
     }
 
-    /// `None` once the subscribers' table or its trigger is gone. Comparing ids as text uses no
-    /// index, but works whatever has happened to their types.
-    pub fn load(subscribers: Oid, compare_as_text: bool) -> Result<Option<Self>> {
+    /// `None` once the subscribers' table or its trigger is gone.
+    pub fn load(subscribers: Oid) -> Result<Option<Self>> {
         let freshness = Freshness::default();
         freshness.depend_on(subscribers);
         let mut family = family::of(subscribers);
-        let Some(Relative { definition, .. }) = family.first() else { return Ok(None) };
-        let (mut problems, mut is_incomplete) = (Vec::new(), false);
+        let Some(Relative { definition: head, .. }) = family.first() else { return Ok(None) };
+        let mut faults = Vec::new();
         let members = Role::ALL.map(|role| {
-            definition.column(role, at::KEY)?;
+            head.column(role, at::KEY).filter(|_| !head.has_lost_table(role))?;
             let relative = family.iter().find(|relative| relative.definition.role == role);
             let table = relative.and_then(|relative| Table::read(relative.trigger.relation, &freshness));
-            let Some((Relative { trigger, definition }, table)) = relative.zip(table) else {
-                problems.push(format!("The table for {} or its trigger was dropped.", role.name()));
-                is_incomplete = true;
+            let Some((relative, table)) = relative.zip(table) else {
+                faults.push(format!("The table for {} or its trigger is missing.", role.name()));
                 return None;
             };
-            problems.extend(trigger.why_disabled());
-            Member::new(table, definition, &mut problems)
+            Member::new(table, relative.definition.clone(), &mut faults)
         });
-        let id_types = members.iter().flatten().flat_map(Member::id_columns).map(|column| column.key_type.clone());
-        let origin = Origin { subscribers, id_types: id_types.collect() }.into();
-        let definition = family.swap_remove(0).definition;
-        let mut group = Self { origin, definition, problems, members, freshness, good_only_for: None };
-        group.prepare_lookups(compare_as_text)?;
-        group.good_only_for = (is_incomplete || !group.is_readable()).then(transaction::current_statement);
+        let (Relative { definition, trigger }, loaded_in) = (family.swap_remove(0), transaction::current_statement());
+        let (table_name, has_warned) = (trigger.table_name.1, Cell::new(false));
+        let mut group = Self { subscribers, definition, faults, table_name, members, freshness, loaded_in, has_warned };
+        group.match_ids();
+        for member in group.members.iter_mut().flatten() {
+            group.faults.extend(member.prepare()?);
+        }
         Ok(Some(group))
+    }
+
+    /// Warns once a statement if it is not.
+    pub fn is_sound(&self) -> bool {
+        if !self.faults.is_empty() && !self.has_warned.replace(true) {
+            warn_of_faults(self.definition.subject(), &self.table_name, &self.faults);
+        }
+        self.faults.is_empty()
     }
 
     pub fn member(&self, role: Role) -> Option<&Member> {
         self.members[role as usize].as_ref()
     }
 
-    pub fn is_readable(&self) -> bool {
-        self.members().all(Member::is_readable)
+    /// Whether a link could not say which of several subscribers with one id it belongs to.
+    pub fn has_links_without_account(&self) -> bool {
+        Role::LINKS.iter().filter_map(|(link, _)| self.member(*link)).any(|member| !member.has_account())
     }
 
-    /// Without its account column a subscriber would go, whole, to another tenant.
-    pub fn has_lost_account(&self) -> bool {
-        self.definition.column(Role::Subscribers, at::ACCOUNT).is_some()
-            && self.member(Role::Subscribers).is_some_and(|member| member.columns[at::ACCOUNT].is_none())
+    /// A row's account. A subscriber with none has the watch's, and any other row then belongs to all.
+    pub fn account(&self, role: Role, given: Option<String>) -> Option<String> {
+        let has_accounts = self.member(Role::Subscribers).is_some_and(Member::has_account);
+        given.or_else(|| (role == Role::Subscribers).then(|| self.definition.account.clone())).filter(|_| has_accounts)
     }
 
-    /// Reads the role's rows by their first id, and gives that id with each.
-    pub fn look_up<T>(&self, role: Role, keys: &[&str], read: impl Fn(&Row) -> T) -> Vec<(String, T)> {
-        let Some(member) = self.member(role) else { return Vec::new() };
-        let read = |row: &Row| Some((member.id(at::KEY, row.value(at::KEY))?, read(row)));
-        member.look_up(at::KEY, keys, read).into_iter().flatten().collect()
+    /// Reads the role's rows by their first id, and gives that id and the account with each.
+    pub fn look_up(&self, role: Role, ids: &[&Id], mut each: impl FnMut(Id, Option<String>, &Row)) {
+        let Some(member) = self.member(role) else { return };
+        member.look_up(at::KEY, ids, |row| {
+            if let Some(id) = member.id(at::KEY, row.value(at::KEY)) {
+                each(id, self.account(role, row.value(role.account_at()).text()), row);
+            }
+        });
     }
 
-    /// Reads links by either of their ids, and gives the subscriber and the target with each.
-    pub fn links<T>(&self, role: Role, by: usize, keys: &[&str], read: impl Fn(&Row) -> T) -> Vec<(String, String, T)> {
-        let Some(member) = self.member(role) else { return Vec::new() };
-        let id = |row: &Row, at| member.id(at, row.value(at));
-        let read = |row: &Row| Some((id(row, at::KEY)?, id(row, at::TARGET)?, read(row)));
-        member.look_up(by, keys, read).into_iter().flatten().collect()
+    /// Reads links by either of their ids, and gives the subscriber, the target and the account with each.
+    pub fn links(&self, role: Role, by: usize, ids: &[&Id], mut each: impl FnMut(Id, Id, Option<String>, &Row)) {
+        let Some(member) = self.member(role) else { return };
+        member.look_up(by, ids, |row| {
+            if let [Some(subscriber), Some(target)] = [at::KEY, at::TARGET].map(|at| member.id(at, row.value(at))) {
+                each(subscriber, target, self.account(role, row.value(role.account_at()).text()), row);
+            }
+        });
     }
 
     fn members(&self) -> impl Iterator<Item = &Member> {
         self.members.iter().flatten()
     }
 
-    fn prepare_lookups(&mut self, compare_as_text: bool) -> Result<()> {
-        let mismatch = self.mismatched_link().map(Role::name);
-        self.problems.extend(
-            mismatch.map(|link| format!("The ids in {link} do not have the types of the ids that they refer to.")),
-        );
-        for member in self.members.iter_mut().flatten() {
-            if let Some(why) = member.prepare(compare_as_text || mismatch.is_some())? {
-                self.problems.push(format!("Rows of \"{}\" cannot be looked up: {why}.", member.table.name));
-                member.prepare(true)?;
+    /// As for a foreign key, a link's ids are compared as those that they refer to are.
+    fn match_ids(&mut self) {
+        for (link, names) in Role::LINKS {
+            for (at, target) in [(at::KEY, Role::Subscribers), (at::TARGET, names)] {
+                let referred = self.member(target).map(|member| member.ids[at::KEY].clone());
+                let Some((member, referred)) = self.members[link as usize].as_mut().zip(referred) else { continue };
+                if member.ids[at].key_type != referred.key_type {
+                    let (link, target) = (link.name(), target.name());
+                    self.faults.push(format!("The ids in {link} do not have the type of those in {target}."));
+                }
+                member.ids[at] = referred;
             }
         }
-        Ok(())
-    }
-
-    fn mismatched_link(&self) -> Option<Role> {
-        let id_type = |role, at| Some(&self.member(role)?.id_columns().nth(at)?.key_type);
-        let differs =
-            |link, at, target| id_type(link, at).zip(id_type(target, at::KEY)).is_some_and(|(own, other)| own != other);
-        let is_mismatched =
-            |&(link, names): &_| differs(link, at::KEY, Role::Subscribers) || differs(link, at::TARGET, names);
-        Role::LINKS.into_iter().find(is_mismatched).map(|(link, _)| link)
     }
 }

@@ -1,69 +1,117 @@
 //! One table of a subscriber watch as it is now, and reading rows from it.
 
-use super::layout::{Definition, Role, at};
+use super::layout::{Definition, Role, at, broken_rule};
+use crate::capture::renamed::missing;
 use crate::capture::table::{Column, Table};
 use crate::postgres::catalog::identifier;
 use crate::postgres::datum::ToSql;
 use crate::postgres::error::Result;
-use crate::postgres::privilege::{SAFE_PATH, past_forced_row_security};
+use crate::postgres::privilege::{SAFE_PATH, as_role, past_forced_row_security};
 use crate::postgres::render::{Value, as_owner};
 use crate::postgres::spi::{Plan, Row};
 use crate::postgres::{guc, transaction};
+use serde::{Deserialize, Serialize};
+use std::cmp::Ordering;
 
 /// From this many keys on, a plan made for them costs less than it can save.
 const MANY_KEYS: usize = 32;
 
+/// A key that equal ids share however they are spelt, and this one's text where that differs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Id(String, Option<String>);
+
 pub struct Member {
     role: Role,
     pub table: Table,
-    /// In the role's order. `None` for one that was never there, or is gone.
+    /// In the role's order. `None` for one that was never there, or was dropped.
     pub columns: Vec<Option<Column>>,
+    /// For each id, the column whose type and collation say which ids are equal.
+    pub ids: Vec<Column>,
     /// By each id column. Empty if the table cannot be read.
     lookups: Vec<Plan>,
 }
 
+impl Id {
+    pub fn new(key: String, text: String) -> Self {
+        let text = (text != key).then_some(text);
+        Self(key, text)
+    }
+
+    pub fn key(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+
+    pub fn text(&self) -> &str {
+        self.1.as_ref().unwrap_or(&self.0)
+    }
+}
+
+impl Ord for Id {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.cmp(&other.0)
+    }
+}
+
+impl PartialOrd for Id {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Id {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl Eq for Id {}
+
 impl Member {
     /// `None` if its rows can no longer be identified.
-    pub fn new(table: Table, definition: &Definition, problems: &mut Vec<String>) -> Option<Self> {
+    pub fn new(table: Table, mut definition: Definition, faults: &mut Vec<String>) -> Option<Self> {
+        definition.bind(&table);
         let role = definition.role;
         let find = |at| {
-            let column = definition.renamed.find(definition.column(role, at)?, &table, problems);
-            column.filter(|column| column.computed_from.is_none()).cloned()
+            let known = definition.column(role, at)?;
+            let column = definition.renamed.find(known, &table);
+            faults.extend(match column {
+                Some(column) => broken_rule(role, at, column).map(|rule| format!("Column \"{}\" {rule}.", column.name)),
+                None => (!definition.dropped.contains(known)).then(|| missing(known)),
+            });
+            column.cloned()
         };
-        let mut columns: Vec<_> = (0..role.columns().len()).map(find).collect();
-        if let (None, 1, [only]) = (&columns[at::KEY], role.id_count(), table.primary_key().as_slice()) {
-            columns[at::KEY] = Some((*only).clone());
-        }
-        let is_identified = columns[..role.id_count()].iter().all(Option::is_some);
-        is_identified.then(|| Self { role, table, columns, lookups: Vec::new() })
+        let columns: Vec<_> = (0..role.columns().len()).map(find).collect();
+        let ids = columns[..role.id_count()].iter().cloned().collect::<Option<_>>()?;
+        Some(Self { role, table, columns, ids, lookups: Vec::new() })
     }
 
-    pub fn id_columns(&self) -> impl Iterator<Item = &Column> {
-        self.columns[..self.role.id_count()].iter().flatten()
+    pub fn has_account(&self) -> bool {
+        self.columns[self.role.account_at()].is_some()
     }
 
-    /// An id as text that is the same for equal ids.
-    pub fn id(&self, at: usize, value: Value) -> Option<String> {
-        let text = value.text()?;
-        Some(if self.columns[at].as_ref()?.ignores_case() { text.to_lowercase() } else { text })
+    pub fn id(&self, at: usize, value: Value) -> Option<Id> {
+        let (column, text) = (&self.ids[at], value.text()?);
+        let digest = (!column.has_one_spelling).then(|| value.digest(column.collation)).flatten();
+        Some(match digest {
+            Some([high, low]) => Id::new(format!("{high:016x}{low:016x}"), text),
+            None => Id(text, None),
+        })
     }
 
-    /// Tries the lookups, so that none fails at commit. Returns why they do not work.
-    pub fn prepare(&mut self, compare_as_text: bool) -> Result<Option<String>> {
+    /// Tries the lookups, so that none fails at commit. Says why if they do not work.
+    pub fn prepare(&mut self) -> Result<Option<String>> {
         let no_keys: Vec<&str> = Vec::new();
-        let prepare = |key| {
-            let plan = Plan::new(&self.lookup_sql(key, compare_as_text), vec![no_keys.type_oid()]);
-            plan.rows(&[&no_keys], |_| ());
+        let prepare = |at| {
+            let plan = Plan::new(&self.lookup_sql(at), vec![no_keys.type_oid()]);
+            plan.each_unnoticed(&[&no_keys], |_| ());
             plan
         };
-        let prepared = transaction::attempt(|| self.reading(0, || self.id_columns().map(prepare).collect::<Vec<_>>()))?;
-        let why = prepared.as_ref().err().cloned();
+        let prepared =
+            transaction::attempt(|| self.reading(0, || (0..self.ids.len()).map(prepare).collect::<Vec<_>>()))?;
+        let why =
+            prepared.as_ref().err().map(|why| format!("Rows of \"{}\" cannot be looked up: {why}.", self.table.name));
         self.lookups = prepared.unwrap_or_default();
         Ok(why)
-    }
-
-    pub fn is_readable(&self) -> bool {
-        !self.lookups.is_empty()
     }
 
     pub fn is_current(&self) -> bool {
@@ -71,19 +119,27 @@ impl Member {
     }
 
     /// Reads the rows whose id column has one of these values.
-    pub fn look_up<T>(&self, by: usize, keys: &[&str], read: impl FnMut(&Row) -> T) -> Vec<T> {
-        let Some(plan) = self.lookups.get(by).filter(|_| !keys.is_empty()) else { return Vec::new() };
-        self.reading(keys.len(), || plan.rows(&[&keys.to_vec()], read))
+    pub fn look_up(&self, by: usize, ids: &[&Id], mut each: impl FnMut(&Row)) {
+        let Some(plan) = self.lookups.get(by).filter(|_| !ids.is_empty()) else { return };
+        let keys: Vec<_> = ids.iter().map(|id| id.text()).collect();
+        // A cast to JSON is the user's code, so row security applies to it.
+        self.reading(keys.len(), || plan.each_unnoticed(&[&keys], |row| as_role(self.table.owner, || each(row))));
     }
 
     /// A kept plan may have been made while the table was nearly empty, so it must use an index.
     fn reading<T>(&self, key_count: usize, work: impl FnOnce() -> T) -> T {
         let mode = if key_count < MANY_KEYS { "force_generic_plan" } else { "force_custom_plan" };
-        let settings = [(c"enable_seqscan", "off"), (c"jit", "off"), (c"plan_cache_mode", mode)];
+        let settings = [
+            (c"enable_seqscan", "off"),
+            (c"enable_bitmapscan", "off"),
+            (c"enable_indexscan", "on"),
+            (c"jit", "off"),
+            (c"plan_cache_mode", mode),
+        ];
         as_owner(self.table.owner, SAFE_PATH, || guc::with(&settings, || past_forced_row_security(work)))
     }
 
-    fn lookup_sql(&self, key: &Column, compare_as_text: bool) -> String {
+    fn lookup_sql(&self, by: usize) -> String {
         let select = |(position, column): (usize, &Option<Column>)| match column {
             None => "NULL::text".to_owned(),
             Some(column) if (self.role, position) == (Role::Subscribers, at::REGISTERED_AT) && column.is_date() => {
@@ -92,15 +148,13 @@ impl Member {
             Some(column) => identifier(&column.name),
         };
         let list: Vec<_> = self.columns.iter().enumerate().map(select).collect();
-        let Column { key_type, equality_schema, .. } = key;
-        let name = identifier(&key.name);
-        let matches = match (compare_as_text, key.is_plain) {
-            (true, _) if key.ignores_case() => format!("lower(concat({name})) = ANY ($1)"),
-            (true, _) if key_type == "bpchar" => format!("rtrim(concat({name})) = ANY ($1)"),
-            (true, _) => format!("concat({name}) = ANY ($1)"),
-            (false, true) => format!("{name} = ANY ($1::{key_type}[])"),
-            (false, false) => format!("{name}::{key_type} OPERATOR({equality_schema}.=) ANY ($1::{key_type}[])"),
+        let key = self.columns[by].as_ref().expect("checked when it was loaded");
+        let (Column { key_type, equality_schema, .. }, name) = (key, identifier(&key.name));
+        let collate = self.ids[by].loose_collation.as_ref().map(|name| format!("COLLATE {name}")).unwrap_or_default();
+        let matches = match key.is_plain {
+            true => format!("{name} {collate} = ANY ($1::{key_type}[])"),
+            false => format!("{name}::{key_type} {collate} OPERATOR({equality_schema}.=) ANY ($1::{key_type}[])"),
         };
-        format!("SELECT {} FROM {} WHERE {matches}", list.join(", "), self.table.sql_name())
+        format!("SELECT {}, tableoid, ctid FROM {} WHERE {matches}", list.join(", "), self.table.sql_name())
     }
 }

@@ -2,67 +2,74 @@
 
 use super::group::Group;
 use super::layout::{Role, at};
-use crate::capture::{max_stored_bytes, write_json};
+use super::member::Id;
+use crate::capture::max_stored_bytes;
+use crate::postgres::memory;
 use crate::postgres::render::Value;
 use crate::postgres::spi::Row;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// JSON text. `None` stands for a value too large to send.
-pub type Json = Option<Vec<u8>>;
+pub type Json = Option<String>;
 
 /// A tag, a form or a field.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Named {
     id: Json,
     name: Json,
+    account: Option<String>,
 }
 
+/// Several accounts may use one id.
+#[derive(Default)]
+pub struct Names(BTreeMap<Id, Vec<Named>>);
+
+#[derive(Default)]
 pub struct Subscriber {
     pub account: Option<String>,
+    pub subject_id: String,
     pub id: Json,
     /// The whole `subscriber` object.
     pub json: Json,
-    linked_tags: Vec<String>,
+    /// Another account's has the same id, and the links do not say whose they are.
+    pub is_ambiguous: bool,
+    linked_tags: Vec<Id>,
 }
 
 /// A subscriber's row, with its lists still open.
-#[derive(Default)]
 struct Draft {
-    account: Option<String>,
-    details: [Json; 5],
+    subscriber: Subscriber,
+    details: [Json; 4],
     fields: Vec<Json>,
     tags: Vec<Json>,
-    linked_tags: Vec<String>,
+}
+
+fn json(value: Value) -> Json {
+    value.json(max_stored_bytes()).map(|json| String::from_utf8(json).expect("JSON made of text"))
+}
+
+/// A row with no account belongs to all.
+fn may_share(one: Option<&str>, other: Option<&str>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one == other)
 }
 
 impl Subscriber {
-    pub fn links_to(&self, tag: &str) -> i32 {
+    pub fn links_to(&self, tag: &Id) -> i32 {
         self.linked_tags.iter().filter(|linked| *linked == tag).count() as i32
     }
 }
 
 impl Named {
-    pub fn new(id: Option<Value>, name: Option<Value>) -> Self {
-        let json =
-            |value: Option<Value>| value.map_or_else(|| Some(b"null".to_vec()), |value| value.json(max_stored_bytes()));
-        Self { id: json(id), name: json(name) }
+    pub fn new(id: Option<Value>, name: Option<Value>, account: Option<String>) -> Self {
+        let [id, name] = [id, name].map(|value| value.map_or_else(|| Some("null".into()), json));
+        Self { id, name, account }
     }
 
     /// Where a subscriber's own array or object holds the name, the name is also the id.
     pub fn after_itself(name: &str) -> Self {
-        let mut json = Vec::new();
-        write_json(&mut json, name);
-        Self { id: Some(json.clone()), name: Some(json) }
-    }
-
-    /// Stands for a row of a table that cannot be read, whose id is all that is known.
-    pub fn unread(group: &Group, role: Role, id: &str) -> Option<Self> {
-        let is_number =
-            group.member(role).filter(|member| !member.is_readable())?.id_columns().next()?.key_type == "bigint";
-        Some(Self {
-            id: if is_number && id.parse::<i64>().is_ok() { Some(id.into()) } else { Self::after_itself(id).id },
-            name: None,
-        })
+        let json = serde_json::to_string(name).ok();
+        Self { id: json.clone(), name: json, account: None }
     }
 
     pub fn key_json(&self) -> Json {
@@ -78,39 +85,61 @@ impl Named {
     }
 }
 
-pub fn subscribers(group: &Group, ids: &[&str]) -> HashMap<String, Subscriber> {
-    let mut drafts: HashMap<_, _> = group.look_up(Role::Subscribers, ids, Draft::read).into_iter().collect();
-    for (id, unread) in ids.iter().filter_map(|id| Some((*id, Named::unread(group, Role::Subscribers, id)?))) {
-        drafts.entry(id.into()).or_default().details[at::KEY] = unread.id;
+impl Names {
+    pub fn add(&mut self, id: Id, named: Named) {
+        self.0.entry(id).or_default().push(named);
     }
-    let value = |row: &Row| row.value(at::VALUE).json(max_stored_bytes());
-    visit_links(group, (Role::SubscriberFields, Role::Fields), &mut drafts, value, |draft, _, field, value| {
-        draft.fields.push(field.field_json(&value));
-    });
-    visit_links(
-        group,
-        (Role::SubscriberTags, Role::Tags),
-        &mut drafts,
-        |_| (),
-        |draft, id, tag, ()| {
-            if draft.linked_tags.last() != Some(&id) {
-                draft.tags.push(tag.json());
-            }
-            draft.linked_tags.push(id);
-        },
-    );
-    drafts.into_iter().map(|(id, draft)| (id, draft.finish())).collect()
+
+    pub fn get(&self, id: &Id, account: Option<&str>) -> Option<&Named> {
+        self.0.get(id)?.iter().rfind(|named| may_share(named.account.as_deref(), account))
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &Id> {
+        self.0.keys()
+    }
 }
 
-pub fn names<'a>(group: &Group, role: Role, ids: impl Iterator<Item = &'a str>) -> HashMap<String, Named> {
-    let ids = Vec::from_iter(BTreeSet::from_iter(ids));
-    let read = |row: &Row| Named::new(Some(row.value(at::KEY)), Some(row.value(at::NAME)));
-    group.look_up(role, &ids, read).into_iter().collect()
+/// Each id's subscribers, one for each account that has it.
+pub fn subscribers(group: &Group, ids: &[&Id]) -> BTreeMap<Id, Vec<Subscriber>> {
+    let ignores_case = group.member(Role::Subscribers).is_some_and(|member| member.ids[at::KEY].ignores_case());
+    let mut drafts = BTreeMap::<_, Vec<Draft>>::new();
+    group.look_up(Role::Subscribers, ids, |id, account, row| {
+        let subject_id = if ignores_case { id.text().to_lowercase() } else { id.text().to_owned() };
+        let namesakes = drafts.entry(id).or_default();
+        namesakes.retain(|other| other.subscriber.account != account);
+        namesakes.push(Draft::read(row, Subscriber { account, subject_id, ..Subscriber::default() }));
+    });
+    let value = |row: &Row| json(row.value(at::VALUE));
+    visit_links(group, (Role::SubscriberFields, Role::Fields), &mut drafts, value, |draft, _, field, value| {
+        draft.fields.push(field.field_json(value));
+    });
+    let add_tag = |draft: &mut Draft, id: &Id, tag: &Named, (): &()| {
+        if draft.subscriber.linked_tags.last() != Some(id) {
+            draft.tags.push(tag.json());
+        }
+        draft.subscriber.linked_tags.push(id.clone());
+    };
+    visit_links(group, (Role::SubscriberTags, Role::Tags), &mut drafts, |_| (), add_tag);
+    let finish = |(id, namesakes): (Id, Vec<Draft>)| {
+        let is_ambiguous = namesakes.len() > 1 && group.has_links_without_account();
+        (id, namesakes.into_iter().map(|draft| Subscriber { is_ambiguous, ..draft.finish() }).collect())
+    };
+    drafts.into_iter().map(finish).collect()
+}
+
+pub fn names<'a>(group: &Group, role: Role, ids: impl Iterator<Item = &'a Id>) -> Names {
+    let mut names = Names::default();
+    group.look_up(role, &Vec::from_iter(BTreeSet::from_iter(ids)), |id, account, row| {
+        names.add(id, Named::new(Some(row.value(at::KEY)), Some(row.value(at::NAME)), account));
+    });
+    names
 }
 
 /// The strings in an array of any shape. `None` if it is too large to send.
 pub fn own_tags(array: Value) -> Option<BTreeSet<String>> {
-    let mut unread = Vec::from_iter(serde_json::from_slice(&array.json(max_stored_bytes())?).ok());
+    let json = json(array)?;
+    memory::expect(32 * json.len());
+    let mut unread = Vec::from_iter(serde_json::from_str(&json).ok());
     let mut tags = BTreeSet::new();
     while let Some(json) = unread.pop() {
         match json {
@@ -122,48 +151,53 @@ pub fn own_tags(array: Value) -> Option<BTreeSet<String>> {
     Some(tags)
 }
 
+/// The names need no escaping.
 pub fn object(members: &[(&str, &Json)]) -> Json {
-    let mut out = vec![b'{'];
+    let mut parts = Vec::with_capacity(4 * members.len() + 1);
     for (name, value) in members {
-        write_json(&mut out, name);
-        out.push(b':');
-        out.extend_from_slice(value.as_ref()?);
-        out.push(b',');
+        parts.extend([if parts.is_empty() { "{\"" } else { ",\"" }, name, "\":", value.as_ref()?]);
     }
-    *out.last_mut()? = b'}';
-    Some(out)
+    parts.push("}");
+    memory::expect(parts.iter().map(|part| part.len()).sum());
+    Some(parts.concat())
 }
 
 fn list(elements: Vec<Json>) -> Json {
-    Some([&b"["[..], &elements.into_iter().collect::<Option<Vec<_>>>()?.join(&b','), b"]"].concat())
+    Some(["[", &elements.into_iter().collect::<Option<Vec<_>>>()?.join(","), "]"].concat())
 }
 
 /// Visits each link whose target exists, in the order of the targets' ids, numbers as numbers.
 fn visit_links<T>(
     group: &Group,
     (link, target): (Role, Role),
-    drafts: &mut HashMap<String, Draft>,
+    drafts: &mut BTreeMap<Id, Vec<Draft>>,
     read: impl Fn(&Row) -> T,
-    visit: impl Fn(&mut Draft, String, &Named, T),
+    visit: impl Fn(&mut Draft, &Id, &Named, &T),
 ) {
-    let mut rows = group.links(link, at::KEY, &drafts.keys().map(String::as_str).collect::<Vec<_>>(), read);
-    rows.sort_by_cached_key(|(_, target, _)| (target.parse::<i64>().ok(), target.clone()));
-    let names = names(group, target, rows.iter().map(|(_, target, _)| target.as_str()));
-    for (subscriber, target, rest) in rows {
-        if let Some((draft, named)) = drafts.get_mut(&subscriber).zip(names.get(&target)) {
-            visit(draft, target, named, rest);
+    let mut rows = Vec::new();
+    group.links(link, at::KEY, &Vec::from_iter(drafts.keys()), |subscriber, target, account, row| {
+        memory::push(&mut rows, (subscriber, target, account, read(row)));
+    });
+    rows.sort_by_cached_key(|(_, target, ..)| (target.text().parse::<i64>().ok(), target.clone()));
+    let names = names(group, target, rows.iter().map(|(_, target, ..)| target));
+    for (subscriber, target, account, rest) in rows {
+        for draft in drafts.get_mut(&subscriber).into_iter().flatten() {
+            let own = draft.subscriber.account.as_deref();
+            if let Some(named) = names.get(&target, own).filter(|_| may_share(account.as_deref(), own)) {
+                visit(draft, &target, named, &rest);
+            }
         }
     }
 }
 
 impl Draft {
-    fn read(row: &Row) -> Self {
-        let json = |at| row.value(at).json(max_stored_bytes());
+    fn read(row: &Row, subscriber: Subscriber) -> Self {
+        let json = |at| json(row.value(at));
         let fields = match json(at::FIELDS) {
             None => vec![None],
             Some(object) => {
                 let members: BTreeMap<String, &serde_json::value::RawValue> =
-                    serde_json::from_slice(&object).unwrap_or_default();
+                    serde_json::from_str(&object).unwrap_or_default();
                 members
                     .iter()
                     .map(|(name, value)| Named::after_itself(name).field_json(&Some(value.get().into())))
@@ -171,19 +205,18 @@ impl Draft {
             }
         };
         Self {
-            account: row.value(at::ACCOUNT).text(),
-            details: [at::KEY, at::EMAIL, at::FIRST_NAME, at::STATUS, at::REGISTERED_AT].map(json),
+            subscriber: Subscriber { id: json(at::KEY), ..subscriber },
+            details: [at::EMAIL, at::FIRST_NAME, at::STATUS, at::REGISTERED_AT].map(json),
             fields,
             tags: own_tags(row.value(at::TAGS))
                 .map_or(vec![None], |tags| tags.iter().map(|tag| Named::after_itself(tag).json()).collect()),
-            linked_tags: Vec::new(),
         }
     }
 
     fn finish(self) -> Subscriber {
-        let [id, email, first_name, status, registered_at] = self.details;
+        let [email, first_name, status, registered_at] = self.details;
         let json = object(&[
-            ("id", &id),
+            ("id", &self.subscriber.id),
             ("email", &email),
             ("first_name", &first_name),
             ("status", &status),
@@ -191,6 +224,6 @@ impl Draft {
             ("fields", &list(self.fields)),
             ("tags", &list(self.tags)),
         ]);
-        Subscriber { account: self.account, id, json, linked_tags: self.linked_tags }
+        Subscriber { json, ..self.subscriber }
     }
 }

@@ -1,0 +1,1 @@
+DELETE FROM webhooks_internal.former_name WHERE schema_name = $1 AND table_name = $2 RETURNING event

@@ -1,0 +1,1 @@
+SELECT ctid::text, tableoid, ctid FROM webhooks_internal.queue WHERE event_id = $1

@@ -1,0 +1,1 @@
+SELECT ctid::text, tableoid, ctid FROM webhooks_internal.event WHERE id = $1

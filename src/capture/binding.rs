@@ -1,0 +1,167 @@
+//! Fixes what the names and the constants in a watch's SQL mean.
+//!
+//! A dump keeps only text. So the condition is stored with every name qualified and every cast spelt out,
+//! beside the identities of what it and the payload function use.
+
+use super::definition::Definition;
+use super::table::Table;
+use crate::postgres::error::Result;
+use crate::postgres::privilege::{SAFE_PATH, as_extension, as_role};
+use crate::postgres::render::as_owner;
+use crate::postgres::tree::{Object, Tree};
+use crate::postgres::{Oid, guc, transaction};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::CStr;
+
+/// A condition keeps these as its definer had them. In storage format 1 the first two were the standard ones.
+const DEFINERS_SETTINGS: [&CStr; 4] =
+    [c"TimeZone", c"DateStyle", c"timezone_abbreviations", c"default_text_search_config"];
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Binding {
+    pub condition: Option<String>,
+    /// The table's columns that the condition reads.
+    pub reads: Vec<String>,
+    pub uses: BTreeSet<String>,
+    settings: BTreeMap<String, String>,
+}
+
+/// Whose settings a condition is read under.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reading {
+    AsTyped,
+    AsStored,
+}
+
+/// A parameter whose SQL does not fit the table, and why.
+pub struct Misfit(pub &'static str, pub String);
+
+/// A watch's SQL in a form that no rename changes.
+pub struct Parsed {
+    condition: Option<Tree>,
+    payload: Option<Tree>,
+}
+
+impl Binding {
+    pub fn settings(&self) -> Vec<(&'static CStr, &str)> {
+        let value = |name: &'static CStr| Some((name, self.settings.get(name.to_str().ok()?)?.as_str()));
+        DEFINERS_SETTINGS.into_iter().filter_map(value).collect()
+    }
+
+    /// With only built-in things in use, the definer's path could only let an overload in.
+    pub fn condition_path<'a>(&self, definition: &'a Definition) -> &'a str {
+        if self.uses.is_empty() { SAFE_PATH } else { &definition.search_path }
+    }
+}
+
+/// Gives the definition a binding, if it has none.
+pub fn bind(definition: &mut Definition, table: &Table, reading: Reading) -> Result<std::result::Result<(), Misfit>> {
+    if definition.binding.is_some() {
+        return Ok(Ok(()));
+    }
+    let parsed = match Parsed::new(definition, table, reading)? {
+        Ok(parsed) => parsed,
+        Err(misfit) => return Ok(Err(misfit)),
+    };
+    if reading == Reading::AsStored {
+        definition.account_for_columns(table);
+    }
+    let places = parsed.condition.iter().flat_map(|tree| tree.uses().columns).collect::<Vec<_>>();
+    let reads = table.columns.iter().filter(|column| places.contains(&column.index)).map(|column| column.name.clone());
+    let has_sql = parsed.condition.is_some() || parsed.payload.is_some();
+    let kept = DEFINERS_SETTINGS.iter().skip(if reading == Reading::AsTyped { 0 } else { 2 }).filter(|_| has_sql);
+    let settings = kept.map(|name| (name.to_string_lossy().into_owned(), guc::get(name))).collect();
+    definition.binding = Some(Binding { reads: reads.collect(), settings, ..Binding::default() });
+    let typed = definition.condition.clone();
+    parsed.write_names(definition, table);
+    definition.condition = typed;
+    let temporary =
+        definition.binding.iter().flat_map(|binding| &binding.uses).find(|name| name.starts_with("pg_temp."));
+    let parameter = if parsed.condition.is_some() { "condition" } else { "payload" };
+    Ok(temporary.map_or(Ok(()), |name| Err(Misfit(parameter, format!("{name} is temporary")))))
+}
+
+impl Parsed {
+    pub fn new(definition: &Definition, table: &Table, reading: Reading) -> Result<std::result::Result<Self, Misfit>> {
+        let from = format!("FROM {0} AS old, {0} AS new", table.sql_name());
+        let bound = definition.binding.as_ref();
+        let condition = bound.map_or(&definition.condition, |binding| &binding.condition).as_ref().map(|sql| {
+            let parse = || {
+                // Only one whole expression parses in both of these places.
+                Tree::parse(&format!("SELECT CASE WHEN {sql}\n THEN 1 END {from}"), &[]);
+                Tree::parse(&format!("SELECT {from} WHERE ({sql}\n)"), &[])
+            };
+            let path = bound.map_or(&*definition.search_path, |binding| binding.condition_path(definition));
+            transaction::attempt(|| match reading {
+                Reading::AsTyped => as_role(table.owner, || guc::with(&[(c"search_path", path)], parse)),
+                Reading::AsStored => as_owner(table.owner, path, parse),
+            })
+        });
+        let payload = definition.payload.as_ref().map(|function| {
+            let parse = || Tree::parse(&payload_call(function), &[table.row_type; 2]);
+            transaction::attempt(|| as_owner(table.owner, &definition.search_path, parse))
+        });
+        Ok(match (condition.transpose()?.transpose(), payload.transpose()?.transpose()) {
+            (Ok(condition), Ok(payload)) => Ok(Self { condition, payload }),
+            (Err(why), _) => Err(Misfit("condition", why)),
+            (_, Err(why)) => Err(Misfit("payload", why)),
+        })
+    }
+
+    pub fn condition(&self, table: &Table) -> Option<String> {
+        self.condition.as_ref().map(|tree| as_owner(table.owner, SAFE_PATH, || tree.condition()))
+    }
+
+    /// Spells the SQL with the names that things have now.
+    pub fn write_names(&self, definition: &mut Definition, table: &Table) {
+        let Some(binding) = &mut definition.binding else { return };
+        let payload: Vec<_> = self.payload.iter().flat_map(|tree| tree.uses().objects).collect();
+        let objects = self.condition.iter().flat_map(|tree| tree.uses().objects).chain(payload.iter().copied());
+        let (condition, uses) =
+            (self.condition(table), as_owner(table.owner, SAFE_PATH, || objects.map(Object::identity).collect()));
+        if condition != binding.condition {
+            definition.condition.clone_from(&condition);
+        }
+        (binding.condition, binding.uses) = (condition, uses);
+        if let Some(name) = payload.first().and_then(|function| function_name(function.oid)) {
+            definition.payload = Some(name);
+        }
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = Object> {
+        self.condition
+            .iter()
+            .chain(&self.payload)
+            .flat_map(|tree| tree.uses().objects)
+            .filter(|object| object.is_function())
+    }
+
+    /// A function that the SQL would call now, and did not when it was bound.
+    pub fn stranger(&self, binding: &Binding, table: &Table) -> Option<String> {
+        self.condition.iter().chain(&self.payload).find_map(|tree| stranger(tree, binding, table))
+    }
+}
+
+pub fn stranger(tree: &Tree, binding: &Binding, table: &Table) -> Option<String> {
+    let functions = tree.uses().objects.into_iter().filter(|object| object.is_function());
+    let name =
+        as_owner(table.owner, SAFE_PATH, || functions.map(Object::identity).find(|name| !binding.uses.contains(name)));
+    Some(format!("it would now call {}", name?))
+}
+
+pub fn payload_call(function: &str) -> String {
+    format!("SELECT {function}($1, $2)")
+}
+
+/// `None` unless it is a function that returns one value.
+pub fn function_name(function: Oid) -> Option<String> {
+    as_extension(|| query!("function_name").latest_rows(&[&function], |row| row.next()).pop())
+}
+
+impl Misfit {
+    pub fn describe(&self) -> String {
+        format!("Its {} does not work: {}.", self.0, self.1)
+    }
+}

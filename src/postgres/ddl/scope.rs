@@ -1,0 +1,125 @@
+//! What a statement may do to the things that watches use.
+
+use super::{Statement, name, name_parts};
+use crate::postgres::list;
+use pgrx::pg_sys::{self, Node, NodeTag, ObjectType, Oid};
+
+#[derive(Clone, PartialEq)]
+pub enum Effect {
+    RenamesColumn {
+        old: String,
+        new: String,
+    },
+    RenamesSchema {
+        old: String,
+        new: String,
+    },
+    /// Or moves to another schema.
+    Renames,
+    AltersTable {
+        changes_types: bool,
+    },
+    /// A function or an operator, which could take calls that were meant for another.
+    Overloads,
+    CreatesTable,
+    CreatesTrigger,
+    Grants,
+    Drops {
+        tables: bool,
+    },
+}
+
+pub struct Scope {
+    pub effect: Effect,
+    /// The table or composite type that it names.
+    pub relation: Option<Oid>,
+    /// The unqualified name of what it changes. It is empty if that could be anything.
+    pub name: Option<String>,
+}
+
+impl Statement {
+    /// `None` if it cannot matter to a watch. Call it before the statement runs, while its names still resolve.
+    pub fn scope(self) -> Option<Scope> {
+        use NodeTag::*;
+        // SAFETY: each cast follows the node's tag, and the fields are as the grammar leaves them.
+        let (effect, relation, name) = unsafe {
+            let (node, none) = (self.0, std::ptr::null_mut());
+            match (*node).type_ {
+                T_RenameStmt => {
+                    let rename = &*node.cast::<pg_sys::RenameStmt>();
+                    let (old, new) = (name(rename.subname), name(rename.newname)?);
+                    let effect = match rename.renameType {
+                        ObjectType::OBJECT_COLUMN | ObjectType::OBJECT_ATTRIBUTE => {
+                            Effect::RenamesColumn { old: old.clone()?, new }
+                        }
+                        ObjectType::OBJECT_SCHEMA => Effect::RenamesSchema { old: old.clone()?, new },
+                        _ => Effect::Renames,
+                    };
+                    (effect, rename.relation, old.or_else(|| last_name(rename.object)))
+                }
+                T_AlterObjectSchemaStmt => {
+                    let alter = &*node.cast::<pg_sys::AlterObjectSchemaStmt>();
+                    let is_extension = alter.objectType == ObjectType::OBJECT_EXTENSION;
+                    (
+                        Effect::Renames,
+                        alter.relation,
+                        if is_extension { Some(String::new()) } else { last_name(alter.object) },
+                    )
+                }
+                T_AlterEnumStmt => {
+                    (Effect::Renames, none, name_parts((*node.cast::<pg_sys::AlterEnumStmt>()).typeName).pop())
+                }
+                T_AlterTableStmt => {
+                    let alter = &*node.cast::<pg_sys::AlterTableStmt>();
+                    let mut commands =
+                        list::cells(alter.cmds).iter().map(|cell| &*cell.ptr_value.cast::<pg_sys::AlterTableCmd>());
+                    let changes_types =
+                        commands.any(|command| command.subtype == pg_sys::AlterTableType::AT_AlterColumnType);
+                    (Effect::AltersTable { changes_types }, alter.relation, None)
+                }
+                T_CreateFunctionStmt => {
+                    (Effect::Overloads, none, name_parts((*node.cast::<pg_sys::CreateFunctionStmt>()).funcname).pop())
+                }
+                T_DefineStmt => {
+                    (Effect::Overloads, none, name_parts((*node.cast::<pg_sys::DefineStmt>()).defnames).pop())
+                }
+                T_CreateStmt | T_CreateTableAsStmt => (Effect::CreatesTable, none, None),
+                T_CreateTrigStmt => (Effect::CreatesTrigger, (*node.cast::<pg_sys::CreateTrigStmt>()).relation, None),
+                T_GrantStmt => (Effect::Grants, none, None),
+                T_DropStmt => {
+                    let tables = (*node.cast::<pg_sys::DropStmt>()).removeType == ObjectType::OBJECT_TABLE;
+                    (Effect::Drops { tables }, none, None)
+                }
+                T_DropOwnedStmt => (Effect::Drops { tables: false }, none, None),
+                _ => return None,
+            }
+        };
+        // SAFETY: the relation is null or part of the tree.
+        let (relation, relation_name) =
+            unsafe { relation.as_ref().map(|relation| (find(relation), super::name(relation.relname))) }.unzip();
+        Some(Scope { effect, relation: relation.flatten(), name: name.or(relation_name.flatten()) })
+    }
+}
+
+/// It takes no lock, which would have to be upgraded.
+fn find(relation: &pg_sys::RangeVar) -> Option<Oid> {
+    let (lock, flags) = (pg_sys::NoLock as pg_sys::LOCKMODE, pg_sys::RVROption::RVR_MISSING_OK);
+    // SAFETY: we are in a transaction.
+    let oid = unsafe { pg_sys::RangeVarGetRelidExtended(relation, lock, flags, None, std::ptr::null_mut()) };
+    (oid != pg_sys::InvalidOid).then_some(oid)
+}
+
+/// # Safety
+/// `object` is null, or names an object as a statement does.
+unsafe fn last_name(object: *mut Node) -> Option<String> {
+    // SAFETY: each cast follows the node's tag.
+    unsafe {
+        match object.as_ref()?.type_ {
+            NodeTag::T_String => name((*object.cast::<pg_sys::String>()).sval),
+            NodeTag::T_List => last_name(list::cells(object.cast()).last()?.ptr_value.cast()),
+            NodeTag::T_ObjectWithArgs => last_name((*object.cast::<pg_sys::ObjectWithArgs>()).objname.cast()),
+            NodeTag::T_TypeName => last_name((*object.cast::<pg_sys::TypeName>()).names.cast()),
+            _ => None,
+        }
+    }
+}
