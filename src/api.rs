@@ -1,5 +1,6 @@
 //! The functions that SQL calls. They check their input and hand over.
 
+mod catalog;
 mod checks;
 mod emit;
 mod events;

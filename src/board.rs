@@ -34,6 +34,7 @@ struct Counters {
     unflushed_commits_begun: AtomicU64,
     unflushed_commits_ended: AtomicU64,
     unconfirmed_wal: AtomicU64,
+    tenant_rates: [AtomicU64; 8192],
 }
 
 /// Each seat's counter says how many changes to its database's endpoints were posted.
@@ -112,6 +113,11 @@ pub fn end_unflushed_commit() {
 /// How many commits with `synchronous_commit = off` have ended, and how many have begun.
 pub fn unflushed_commits() -> (u64, u64) {
     (counters().unflushed_commits_ended.load(SeqCst), counters().unflushed_commits_begun.load(SeqCst))
+}
+
+/// See `tokens::rate`.
+pub fn tenant_rates() -> &'static [AtomicU64] {
+    &counters().tenant_rates
 }
 
 /// How far a synchronous standby must have got before anything is sent. See `outbox::standby`.

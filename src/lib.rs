@@ -18,6 +18,7 @@ mod outbox;
 mod routing;
 mod settings;
 mod targets;
+mod tokens;
 mod worker;
 
 pgrx::pg_module_magic!();
@@ -26,6 +27,7 @@ on_load!(init);
 
 fn init() -> postgres::error::Result<()> {
     postgres::memory::note_main_thread();
+    tokens::start()?;
     postgres::planner::define_setting();
     settings::define();
     postgres::invalidation::listen();
@@ -36,6 +38,7 @@ fn init() -> postgres::error::Result<()> {
             Ok(())
         },
         ended: |committed| {
+            tokens::transaction_ended();
             capture::transaction_ended();
             outbox::wakeup::transaction_ended(committed);
         },

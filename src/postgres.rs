@@ -14,6 +14,7 @@ pub mod datum;
 pub mod ddl;
 pub mod error;
 pub mod extension;
+pub mod gate;
 pub mod guc;
 pub mod hooks;
 pub mod inserter;

@@ -7,7 +7,8 @@ WITH routine AS (
   WHERE c.relnamespace = 'webhooks'::regnamespace
 ), parameter AS (
   SELECT p.proname, a.position, a.name, format('`%s`', format_type(a.type, NULL)) AS type,
-    split_part(pg_get_function_arg_default(p.oid, a.position::integer), '::', 1) AS fallback
+    -- The conventions say that under a token an omitted account is the token's.
+    split_part(replace(pg_get_function_arg_default(p.oid, a.position::integer), 'COALESCE(webhooks_internal.token_account(), ', ''), '::', 1) AS fallback
   FROM routine p, unnest(p.proargnames, p.proargtypes::oid[]) WITH ORDINALITY AS a (name, type, position)
 ), entry (name, position, cells) AS (
   SELECT relname, attnum, cells FROM column_row WHERE relkind <> 'c'

@@ -53,7 +53,9 @@ CREATE TABLE webhooks_internal.event_type (
   schema_version text NOT NULL,
   versioned boolean NOT NULL,
   available boolean NOT NULL,
-  labels jsonb NOT NULL
+  labels jsonb NOT NULL,
+  example json,
+  schema jsonb
 );
 
 -- A deleted endpoint keeps its row, since its history needs the account and the id.

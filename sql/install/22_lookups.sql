@@ -26,7 +26,7 @@ BEGIN
   IF for_update THEN
     PERFORM FROM webhooks_internal.endpoint e WHERE e.account = wanted_account AND e.id = wanted_id AND e.deleted_at IS NULL FOR UPDATE;
   END IF;
-  SELECT * INTO status FROM webhooks_internal.endpoint_status e WHERE e.account = wanted_account AND e.id = wanted_id AND e.deleted_at IS NULL;
+  SELECT * INTO status FROM webhooks_internal.visible_endpoint e WHERE e.account = wanted_account AND e.id = wanted_id AND e.deleted_at IS NULL;
   IF NOT FOUND THEN
     PERFORM webhooks_internal.fail('42704', 'endpoint', format('endpoint "%s" does not exist', left(wanted_id, 255)),
       format('The account is "%s".', wanted_account), 'The view webhooks.endpoints lists the endpoints and their accounts.');

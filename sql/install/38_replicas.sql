@@ -11,7 +11,7 @@ END $$;
 CREATE FUNCTION webhooks_internal.refuse_on_subscriber() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  PERFORM webhooks_internal.fail('55000', NULL, 'endpoints, secrets, profiles and event types cannot be changed on this server',
+  PERFORM webhooks_internal.fail('55000', NULL, 'endpoints, secrets, tokens, profiles and event types cannot be changed on this server',
     format('Subscription "%s" copies them from another server.', subscription),
     'Make the change on the publisher. To stop sending from this server, call webhooks.hold_all().')
   FROM webhooks_internal.copied_by(TG_RELID) subscription WHERE subscription IS NOT NULL;
@@ -22,7 +22,7 @@ DO $$
 DECLARE
   name text;
 BEGIN
-  FOREACH name IN ARRAY '{custom_profile,event_type,endpoint,revision,subscription,secret}'::text[] LOOP
+  FOREACH name IN ARRAY '{custom_profile,event_type,endpoint,revision,subscription,secret,token}'::text[] LOOP
     EXECUTE format('CREATE OR REPLACE TRIGGER refuse_on_subscriber BEFORE INSERT OR UPDATE OR DELETE ON webhooks_internal.%I '
       'FOR EACH ROW EXECUTE FUNCTION webhooks_internal.refuse_on_subscriber()', name);
   END LOOP;

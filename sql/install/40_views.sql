@@ -1,6 +1,6 @@
 
--- Payloads, excerpts, emails and all of a URL but its origin are for admins. A path can be a token, as Slack's are.
-CREATE VIEW webhooks_internal.reader AS SELECT pg_has_role('webhooks_admin', 'USAGE') AS is_admin;
+-- Payloads, excerpts, emails and all of a URL but its origin are for admins and tokens. A path can be a token, as Slack's are.
+CREATE VIEW webhooks_internal.reader AS SELECT pg_has_role('webhooks_admin', 'USAGE') OR webhooks_internal.token_id() IS NOT NULL AS is_admin;
 
 CREATE VIEW webhooks_internal.shown_revision AS
 SELECT id, internal, header_names,
@@ -19,7 +19,7 @@ SELECT id, event_id, endpoint, revision, envelope, replay_of, attempts, created_
   finished_at, attempted_at, duration_ms, http_status, error, excerpt, superseded
 FROM webhooks_internal.history;
 
--- A view of one plain table would be writable, so this one and event_types read from a subquery.
+-- A view of one plain table would be writable, so this one reads from a subquery.
 CREATE VIEW webhooks.events AS
 SELECT id, account, type, subject, labels, created_at,
   CASE WHEN (SELECT is_admin FROM webhooks_internal.reader)
@@ -64,9 +64,11 @@ LEFT JOIN webhooks_internal.endpoint e ON e.key = d.endpoint;
 
 CREATE VIEW webhooks.notifications AS
 SELECT n.created_at, e.account, e.id AS endpoint, n.kind, n.message, n.id
-FROM webhooks_internal.notification n JOIN webhooks_internal.endpoint e ON e.key = n.endpoint;
+FROM webhooks_internal.notification n JOIN webhooks_internal.visible_endpoint e ON e.key = n.endpoint;
 
-CREATE VIEW webhooks.event_types AS
-SELECT name AS type, description, schema_version, versioned, available, labels FROM (TABLE webhooks_internal.event_type) event_type;
-
-CREATE VIEW webhooks.profiles AS SELECT * FROM webhooks_internal.profile;
+CREATE VIEW webhooks.profiles AS
+SELECT * FROM webhooks_internal.profile p
+WHERE (SELECT webhooks_internal.token_account()) IS NULL OR p.builtin OR p.name IN (
+  SELECT unnest(t.profiles) FROM webhooks.current_token t
+  UNION ALL
+  SELECT e.profile FROM webhooks_internal.visible_endpoint e WHERE e.account = (SELECT webhooks_internal.token_account()) AND e.deleted_at IS NULL);

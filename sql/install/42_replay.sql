@@ -7,7 +7,7 @@ DECLARE
   delivery webhooks_internal.delivery;
 BEGIN
   SELECT d.* INTO delivery FROM webhooks_internal.delivery d
-  WHERE d.id = wanted_id AND (SELECT e.account FROM webhooks_internal.endpoint e WHERE e.key = d.endpoint) = wanted_account;
+  WHERE d.id = wanted_id AND (SELECT e.account FROM webhooks_internal.visible_endpoint e WHERE e.key = d.endpoint) = wanted_account;
   IF NOT FOUND THEN
     PERFORM webhooks_internal.fail('42704', 'delivery_id', format('delivery "%s" does not exist', left(wanted_id, 120)),
       format('The account is "%s".', wanted_account), 'A delivery id starts with "dlv_", and retention removes old ones. retry_now and cancel take an endpoint as endpoint => its id.');
@@ -71,6 +71,7 @@ BEGIN
     SELECT v.id FROM webhooks_internal.event v
     WHERE v.account = account AND v.created_at >= since AND v.created_at < until
       AND v.retracted_at IS NULL AND NOT starts_with(v.id, 'evt_test_')
+      AND ((SELECT webhooks_internal.token_account()) IS NULL OR webhooks_internal.token_may_recover(v.id))
       AND webhooks_internal.endpoint_wants(target.key, v.account, v.type, v.subject, v.labels)
       AND (
         SELECT CASE

@@ -77,6 +77,7 @@ BEGIN
       ) AS periods (good, bad, total, most))
   FROM unnest(tallies) t, LATERAL (SELECT e.resumes FROM webhooks_internal.endpoint e WHERE e.key = t.endpoint LIMIT 1) e
   WHERE s.endpoint = t.endpoint;
+  PERFORM webhooks_internal.add_activity(tallies);
 
   FOR troubled IN
     SELECT e AS target, t.last_error, t.dead, t.dead_count,

@@ -152,6 +152,7 @@ DECLARE
 BEGIN
   place := step.place;
   removed := step.removed;
+  PERFORM webhooks_internal.expire_activity(start.endpoint, coalesce(place.endpoint, until_endpoint));
   PERFORM webhooks_internal.expire_urls(start.endpoint, coalesce(place.endpoint, until_endpoint), older_than);
   IF place IS NULL AND next_endpoint IS NOT NULL THEN
     place := (next_endpoint, 0, '-infinity');

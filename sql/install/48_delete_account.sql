@@ -23,12 +23,14 @@ BEGIN
   SELECT array_agg(gone.id) INTO attempted FROM gone WHERE gone.attempts > num_nonnulls(gone.attempted_at);
   DELETE FROM webhooks_internal.attempt a WHERE a.delivery_id = ANY (attempted);
   DELETE FROM webhooks_internal.endpoint_state s WHERE s.endpoint = ANY (keys);
+  DELETE FROM webhooks_internal.activity a WHERE a.endpoint = ANY (keys);
   DELETE FROM webhooks_internal.notification n WHERE n.endpoint = ANY (keys);
   DELETE FROM webhooks_internal.expired_success s WHERE s.endpoint = ANY (keys);
   IF keeps_configuration THEN
     PERFORM webhooks.delete_endpoint(e.id, account) FROM webhooks_internal.endpoint e WHERE e.key = ANY (keys) AND e.deleted_at IS NULL;
     DELETE FROM webhooks_internal.revision r WHERE r.endpoint = ANY (keys);
     DELETE FROM webhooks_internal.secret s WHERE s.account = account;
+    DELETE FROM webhooks_internal.token t WHERE t.account = account;
     UPDATE webhooks_internal.endpoint e SET account = digest, id = '' WHERE e.key = ANY (keys) AND e.id <> '';
   END IF;
   -- Last, since an emit that repeats one of these keys waits for this transaction.

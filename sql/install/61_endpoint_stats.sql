@@ -18,6 +18,9 @@ DECLARE
   first record;
   lane_starts timestamptz[];
 BEGIN
+  IF webhooks_internal.token_account() IS NOT NULL AND NOT EXISTS (SELECT FROM webhooks_internal.visible_endpoint e WHERE e.key = backlog.key) THEN
+    RETURN;
+  END IF;
   SELECT count(*), min(q.created_at) INTO pending, oldest_pending_at FROM webhooks_internal.queue q WHERE q.endpoint = key;
   IF pending = 0 THEN
     RETURN;
@@ -49,7 +52,7 @@ SELECT e.id AS endpoint, e.account, e.state, q.pending, q.oldest_pending_at,
   CASE WHEN r.good <> '{0,0}' OR r.bad <> '{0,0}' THEN greatest(r.most[1], r.most[2]) END AS recent_max_duration_ms,
   coalesce(s.successes, 0) AS total_successes,
   coalesce(s.failures, 0) AS total_failures
-FROM webhooks_internal.endpoint_status e
+FROM webhooks_internal.visible_endpoint e
 LEFT JOIN webhooks_internal.endpoint_state s ON s.endpoint = e.key
 CROSS JOIN LATERAL webhooks_internal.backlog(e.key, e.rate_limit IS NOT NULL) q
 CROSS JOIN LATERAL (

@@ -12,7 +12,7 @@ use crate::postgres::function::null_error;
 use crate::postgres::process;
 use crate::routing::event_type;
 use crate::routing::labels::Filter;
-use crate::{outbox, settings};
+use crate::{outbox, settings, tokens};
 use std::time::{Duration, Instant};
 
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);
@@ -36,6 +36,7 @@ sql_functions! {
     }
 
     fn check_url(url: Text, internal: bool) -> Result<String> {
+        tokens::check_internal(internal)?;
         let origins = settings::allowed_origins();
         let destination = Destination::parse(&url, internal.then_some(&origins)).map_err(|invalid| Error::invalid("url", invalid))?;
         check_addresses(&destination, "url")?;
@@ -95,7 +96,8 @@ fn check_addresses(destination: &Destination, parameter: &str) -> Result<()> {
 }
 
 pub fn parse_account(account: &str) -> Result<&str> {
-    check_length("account", account, outbox::MAX_ACCOUNT_BYTES).map(|()| account)
+    check_length("account", account, outbox::MAX_ACCOUNT_BYTES)?;
+    tokens::check_account(account).map(|()| account)
 }
 
 pub fn check_length(parameter: &str, value: &str, limit: usize) -> Result<()> {

@@ -12,9 +12,10 @@ use crate::targets::{Readiness, Targets};
 use serde_json::json;
 
 sql_functions! {
-    fn send_test(revision: i32, envelope: bool, event_id: Id, delivery_id: Id, data: Text) -> Result<Jsonb> {
+    fn send_test(revision: i32, envelope: bool, event_id: Id, delivery_id: Id, data: Text, r#type: Option<Text>, schema_version: Option<Text>) -> Result<Jsonb> {
+        let (kind, schema_version) = (r#type.as_deref().unwrap_or("webhook.test"), schema_version.as_deref().unwrap_or("1"));
         let created_unix_micros = id::unix_micros(&event_id).expect("an id of ours");
-        let body = Body::new(&Event { id: &event_id, kind: "webhook.test", schema_version: "1", created_unix_micros, state_version: None, data: &data });
+        let body = Body::new(&Event { id: &event_id, kind, schema_version, created_unix_micros, state_version: None, data: &data });
         let outcome = match Targets::default().load(vec![revision]).pop().expect("an endpoint has its revision").1 {
             Readiness::Ready(target) => process::interruptibly(move || {
                 block_on(target.send(&Message { event_id: &event_id, delivery_id: &delivery_id, body: body.bytes(envelope) }))

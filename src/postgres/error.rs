@@ -16,6 +16,7 @@ pub mod code {
     pub const NULL_NOT_ALLOWED: &str = "22004";
     pub const INVALID_PARAMETER: &str = "22023";
     pub const INVALID_TEXT: &str = "22P02";
+    pub const INVALID_AUTHORIZATION: &str = "28000";
     pub const DEPENDENT_OBJECTS: &str = "2BP01";
     pub const INSUFFICIENT_PRIVILEGE: &str = "42501";
     pub const UNDEFINED_COLUMN: &str = "42703";
@@ -24,6 +25,7 @@ pub mod code {
     pub const WRONG_OBJECT_TYPE: &str = "42809";
     pub const INSUFFICIENT_RESOURCES: &str = "53000";
     pub const OUT_OF_MEMORY: &str = "53200";
+    pub const RATE_EXCEEDED: &str = "53400";
     pub const LIMIT_EXCEEDED: &str = "54000";
     pub const WRONG_STATE: &str = "55000";
     pub const CONFIG_FILE: &str = "F0000";

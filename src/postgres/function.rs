@@ -3,6 +3,7 @@
 use super::datum::{FromSql, ToSql};
 use super::error::{Error, Result, boundary, code};
 use super::extension::update_needed;
+use super::gate;
 use pgrx::pg_sys::{Datum, FunctionCallInfo};
 
 /// Exports each function as `webhooks_<name>`. Its declaration must have the same argument types.
@@ -109,7 +110,11 @@ pub fn null_error(parameter: &str) -> Error {
 /// # Safety
 /// `call` is the running call, and it is declared to return `T`'s type.
 pub unsafe fn respond<T: ToSql>(call: FunctionCallInfo, body: impl FnOnce(&mut Arguments) -> Result<T>) -> Datum {
-    let result = boundary(|| Ok(body(&mut Arguments { call, position: 0 })?.to_datum()));
+    let result = boundary(|| {
+        // SAFETY: as the caller promises.
+        gate::before_native_call(unsafe { (*(*call).flinfo).fn_oid })?;
+        Ok(body(&mut Arguments { call, position: 0 })?.to_datum())
+    });
     // SAFETY: as the caller promises.
     unsafe { (*call).isnull = result.is_none() };
     result.unwrap_or(Datum::null())

@@ -1,6 +1,6 @@
 //! Running code as another role, out of reach of the caller's `search_path`.
 
-use super::{guc, planner};
+use super::{gate, guc, planner};
 use pgrx::pg_sys::{self, Oid};
 
 /// Temporary objects come last, so they can shadow nothing.
@@ -13,7 +13,7 @@ const PAST_FORCED_ROW_SECURITY: i32 = pg_sys::SECURITY_NOFORCE_RLS as i32;
 /// As a `SECURITY DEFINER` function of ours. For our own statements only: no user's code may run inside.
 pub fn as_extension<T>(work: impl FnOnce() -> T) -> T {
     let settings = [(c"search_path", SAFE_PATH), (planner::SETTING, "on")];
-    switched(Some(BOOTSTRAP_SUPERUSER), |flags| flags, || guc::with(&settings, work))
+    gate::inside(|| switched(Some(BOOTSTRAP_SUPERUSER), |flags| flags, || guc::with(&settings, work)))
 }
 
 /// As Postgres runs an index expression: `work` can change neither the role nor the session. Row security

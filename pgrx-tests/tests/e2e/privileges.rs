@@ -6,13 +6,17 @@ use webhooks_e2e::{Cluster, Db, Fixture, Reply};
 const OURS: &str = "(SELECT oid FROM pg_namespace WHERE nspname IN ('webhooks', 'webhooks_internal'))";
 const EMITTER_CALLS: &str = "annotate emit flush_watches mute unmute unwatch watch watch_subscribers";
 const EMITTER_HELPERS: &str = "capture_row capture_subscriber";
+const MONITOR_CALLS: &str = "activity";
 /// The views call these with their reader's rights.
+const PUBLIC_HELPERS: &str = "listed_types token_account token_id";
 const MONITOR_HELPERS: &str =
-    "backlog carried database_waits_on describe_watch health payload subscriber_email watch_problem";
+    "account_counts backlog carried database_waits_on describe_watch health payload subscriber_email watch_problem";
 const ADMIN_CALLS: &str = "cancel create_endpoint define_event_type define_profile delete_account delete_endpoint disable_endpoint \
     enable_endpoint erase generate_secret history hold hold_all purge recover release release_all replay retract retry_now \
-    rotate_secret test_endpoint update_endpoint accept_source define_source delete_source";
-const VIEWS: &str = "attempts deliveries endpoint_stats endpoints event_types events health notifications profiles secrets sources watches";
+    rotate_secret test_endpoint update_endpoint accept_source define_source delete_source \
+    create_operator_token create_token delivery_attempts delivery_payload revoke_token search use_token";
+const VIEWS: &str = "accounts current_token tokens \
+    attempts deliveries endpoint_stats endpoints event_types events health notifications profiles secrets sources watches";
 
 fn names(lists: &[&str]) -> Vec<String> {
     let mut names: Vec<_> = lists.iter().flat_map(|list| list.split_whitespace()).map(String::from).collect();
@@ -51,11 +55,11 @@ fn each_role_has_exactly_its_rights_whatever_was_granted_beforehand() {
         ("favoured", &[], &[], ""),
         ("guest", &[], &[], ""),
         ("webhooks_emitter", &[EMITTER_CALLS], &[EMITTER_HELPERS], ""),
-        ("webhooks_monitor", &[], &[MONITOR_HELPERS], VIEWS),
-        ("webhooks_admin", &[EMITTER_CALLS, ADMIN_CALLS], &[EMITTER_HELPERS, MONITOR_HELPERS], VIEWS),
+        ("webhooks_monitor", &[MONITOR_CALLS], &[MONITOR_HELPERS], VIEWS),
+        ("webhooks_admin", &[EMITTER_CALLS, MONITOR_CALLS, ADMIN_CALLS], &[EMITTER_HELPERS, MONITOR_HELPERS], VIEWS),
     ] {
         assert_eq!(callable(&db, role, "webhooks"), names(calls), "{role}");
-        assert_eq!(callable(&db, role, "webhooks_internal"), names(helpers), "{role}");
+        assert_eq!(callable(&db, role, "webhooks_internal"), names(&[helpers, &[PUBLIC_HELPERS]].concat()), "{role}");
         assert_eq!(relations(&db, role, "SELECT"), names(&[reads]), "{role}");
         assert_eq!(relations(&db, role, "INSERT, UPDATE, DELETE, TRUNCATE, REFERENCES, TRIGGER"), [""; 0], "{role}");
         assert_eq!(db.count(&format!("{OURS} n WHERE has_schema_privilege('{role}', oid, 'CREATE')")), 0, "{role}");

@@ -1,0 +1,51 @@
+
+-- What an account's token may store. These are triggers, so that they hold for every function that writes the tables.
+
+CREATE FUNCTION webhooks_internal.limit_tenant_endpoint() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  most integer := current_setting('webhooks.max_tenant_endpoints');
+BEGIN
+  PERFORM webhooks_internal.check_account(NEW.account);
+  -- What an operator chose may stay.
+  IF NEW.profile IS DISTINCT FROM OLD.profile
+    AND NOT EXISTS (SELECT FROM webhooks_internal.builtin_profile p WHERE p.name = NEW.profile)
+    AND NOT EXISTS (SELECT FROM webhooks.current_token t WHERE NEW.profile = ANY (t.profiles))
+  THEN
+    PERFORM webhooks_internal.fail('42501', 'profile', format('this token may not choose profile "%s"', NEW.profile),
+      hint => 'Choose a built-in profile, or one that the token names.');
+  END IF;
+  IF NEW.max_concurrency > 64 AND NEW.max_concurrency IS DISTINCT FROM OLD.max_concurrency THEN
+    PERFORM webhooks_internal.fail('42501', 'max_concurrency', 'an account''s token may set max_concurrency to at most 64');
+  END IF;
+  IF TG_OP = 'INSERT' THEN
+    -- An account's callers take turns, so each counts the endpoints of those before it.
+    PERFORM pg_advisory_xact_lock(TG_RELID::integer, hashtext(NEW.account));
+    IF (SELECT count(*) FROM webhooks_internal.visible_endpoint e WHERE e.account = NEW.account AND e.deleted_at IS NULL) >= most THEN
+      PERFORM webhooks_internal.fail('54000', NULL, format('account "%s" has reached its limit of %s endpoints', NEW.account, most),
+        hint => 'Delete an endpoint first.');
+    END IF;
+  END IF;
+  RETURN NEW;
+END $$;
+
+CREATE OR REPLACE TRIGGER limit_tenant BEFORE INSERT OR UPDATE ON webhooks_internal.endpoint
+FOR EACH ROW WHEN (webhooks_internal.token_account() IS NOT NULL) EXECUTE FUNCTION webhooks_internal.limit_tenant_endpoint();
+
+-- Whoever knows a secret can forge requests to the endpoints that it signs for.
+CREATE FUNCTION webhooks_internal.limit_tenant_secret() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM webhooks_internal.check_account(NEW.account);
+  IF EXISTS (
+    SELECT FROM webhooks_internal.endpoint e WHERE e.account = NEW.account AND e.secret_owner = NEW.owner AND e.deleted_at IS NULL
+      AND (SELECT true FROM webhooks_internal.visible_endpoint v WHERE v.key = e.key) IS NULL)
+  THEN
+    PERFORM webhooks_internal.fail('42501', NULL, 'only an operator may change this secret',
+      hint => 'An endpoint with the profile "standard" has a secret of its own.');
+  END IF;
+  RETURN NEW;
+END $$;
+
+CREATE OR REPLACE TRIGGER limit_tenant BEFORE INSERT OR UPDATE ON webhooks_internal.secret
+FOR EACH ROW WHEN (webhooks_internal.token_account() IS NOT NULL) EXECUTE FUNCTION webhooks_internal.limit_tenant_secret();

@@ -1,0 +1,1 @@
+../../install/14_token_and_activity_tables.sql
