@@ -8,7 +8,8 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 use tokio_postgres::config::{Host, SslMode};
-use tokio_postgres::{Client, Config};
+use tokio_postgres::error::DbError;
+use tokio_postgres::{AsyncMessage, Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 const ENVIRONMENT: [(&str, &str); 12] = [
@@ -71,13 +72,24 @@ impl Target {
 
     /// The connection lasts as long as the client. Once it is lost, every call fails and `is_closed` is true.
     pub async fn connect(&self) -> Result<Client> {
+        self.connect_with(drop).await
+    }
+
+    /// `on_notice` hears of each notice before the statement that caused it returns.
+    pub async fn connect_with(&self, on_notice: impl Fn(DbError) + Send + 'static) -> Result<Client> {
         // The driver's own timeout leaves out the handshake.
         let hosts = self.config.get_hosts().len().max(1) as u32;
         let patience = self.config.get_connect_timeout().map_or(Duration::MAX, |each| *each * (hosts + 1));
         let connected = tokio::time::timeout(patience, self.config.connect(self.tls.clone())).await;
         let failure = || format!("could not connect to {self}");
-        let (client, connection) = connected.with_context(failure)?.with_context(failure)?;
-        tokio::spawn(connection);
+        let (client, mut connection) = connected.with_context(failure)?.with_context(failure)?;
+        tokio::spawn(async move {
+            while let Some(Ok(message)) = std::future::poll_fn(|context| connection.poll_message(context)).await {
+                if let AsyncMessage::Notice(notice) = message {
+                    on_notice(notice);
+                }
+            }
+        });
         Ok(client)
     }
 }

@@ -25,6 +25,7 @@ pub mod program;
 pub mod receiver;
 pub mod relay;
 pub mod sandbox;
+pub mod server;
 pub mod signature;
 pub mod wait;
 pub mod worker;

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Packs a release build as a tarball and a Debian package, into target/package.
+# Packs a release build as a tarball and two Debian packages, into target/package.
+# The program has a package of its own, since it is the same for every major and needs no server.
 
 package_extension() {
     local major version out=$PWD/target/package
@@ -15,15 +16,20 @@ package_extension() {
     install -D -t "$bundle/lib" "$root/built$("$1" --pkglibdir)/webhooks.so"
     strip --strip-unneeded --remove-section=.comment "$bundle/lib/webhooks.so"
     install -D -m 644 -t "$bundle/share/extension" "$root/built$("$1" --sharedir)"/extension/*
+    lay_out_program "$bundle"
+    strip --remove-section=.comment "$bundle/bin/pg-webhooks"
     install_manual "$bundle"
     tar --create --gzip --owner=0 --group=0 --directory="$root" \
         --file="$out/$name-$version-linux-$(dpkg --print-architecture).tar.gz" "${bundle##*/}"
 
-    lay_out_deb "$root/deb" "$bundle" "$major" "$version"
-    dpkg-deb --root-owner-group --build "$root/deb" "$out" >/dev/null
+    say "The packages' maintainer is $(packager). DEBFULLNAME and DEBEMAIL name another."
+    lay_out_extension_deb "$root/extension" "$bundle" "$major" "$version"
+    lay_out_program_deb "$root/program" "$bundle" "$version"
+    dpkg-deb --root-owner-group --build "$root/extension" "$out" >/dev/null
+    dpkg-deb --root-owner-group --build "$root/program" "$out" >/dev/null
     rm -rf "$root"
     say "Built:"
-    ls -1 "${out#"$PWD"/}/$name"[-_]"$version"*
+    ls -1 "${out#"$PWD"/}/$name"[-_]"$version"* "${out#"$PWD"/}/pg-webhooks_$version"*
 }
 
 # With the files that the manual tells users to run or copy.
@@ -33,15 +39,41 @@ install_manual() {
     find "$1" -name __pycache__ -prune -exec rm -r {} +
 }
 
-# Usage: lay_out_deb DIRECTORY BUNDLE MAJOR VERSION
-lay_out_deb() {
-    local deb=$1 bundle=$2 major=$3 version=$4-1 name=postgresql-$3-webhooks maintainer
-    local doc=$deb/usr/share/doc/$name
-    maintainer=$(packager)
-    say "The package's maintainer is $maintainer. DEBFULLNAME and DEBEMAIL name another."
-    install -D -m 644 -t "$deb/usr/lib/postgresql/$major/lib" "$bundle"/lib/*
+# Usage: lay_out_extension_deb DIRECTORY BUNDLE MAJOR VERSION
+lay_out_extension_deb() {
+    local deb=$1 bundle=$2 major=$3 name=postgresql-$3-webhooks
+    install -D -m 644 -t "$deb/usr/lib/postgresql/$major/lib" "$bundle/lib/webhooks.so"
     install -D -m 644 -t "$deb/usr/share/postgresql/$major/extension" "$bundle"/share/extension/*
-    install_manual "$doc"
+    install_manual "$deb/usr/share/doc/$name"
+    describe_deb "$deb" "$name" "$4" <<CONTROL
+Depends: postgresql-$major, ca-certificates, $(library_dependencies "$deb/usr/lib/postgresql/$major/lib/webhooks.so")
+Suggests: pg-webhooks
+Description: signed, retried, recorded webhooks from PostgreSQL $major
+ Events are queued in the transaction that causes them. A background worker
+ signs them, delivers them over HTTPS, retries failures and keeps the history.
+ .
+ Add "webhooks" to shared_preload_libraries and restart the server.
+CONTROL
+}
+
+# Usage: lay_out_program_deb DIRECTORY BUNDLE VERSION
+lay_out_program_deb() {
+    install -D -t "$1/usr/bin" "$2/bin/pg-webhooks"
+    install -D -m 644 -t "$1/usr/lib/systemd/system" "$2"/lib/systemd/system/*
+    describe_deb "$1" pg-webhooks "$3" <<CONTROL
+Depends: ca-certificates, $(library_dependencies "$1/usr/bin/pg-webhooks")
+Description: HTTP API, settings pages and relay for the webhooks extension
+ A plain PostgreSQL client, which can run on any machine. Its systemd units
+ are not enabled until you do so.
+CONTROL
+}
+
+# Usage: describe_deb DIRECTORY NAME VERSION <the fields that are the package's own
+describe_deb() {
+    local deb=$1 name=$2 version=$3-1 doc=$1/usr/share/doc/$2 maintainer own_fields
+    own_fields=$(cat)
+    maintainer=$(packager)
+    mkdir -p "$doc" "$deb/DEBIAN"
     gzip -9n <CHANGELOG.md >"$doc/changelog.gz"
     gzip -9n >"$doc/changelog.Debian.gz" <<CHANGELOG
 $name ($version) UNRELEASED; urgency=medium
@@ -50,7 +82,6 @@ $name ($version) UNRELEASED; urgency=medium
 
  -- $maintainer  $(date --rfc-email)
 CHANGELOG
-    mkdir "$deb/DEBIAN"
     (cd "$deb" && find usr -type f -exec md5sum {} + >DEBIAN/md5sums)
     cat >"$deb/DEBIAN/control" <<CONTROL
 Package: $name
@@ -58,14 +89,9 @@ Version: $version
 Architecture: $(dpkg --print-architecture)
 Maintainer: $maintainer
 Installed-Size: $(du -sk "$deb/usr" | cut -f1)
-Depends: postgresql-$major, ca-certificates, $(library_dependencies "$deb")
 Section: database
 Priority: optional
-Description: signed, retried, recorded webhooks from PostgreSQL $major
- Events are queued in the transaction that causes them. A background worker
- signs them, delivers them over HTTPS, retries failures and keeps the history.
- .
- Add "webhooks" to shared_preload_libraries and restart the server.
+$own_fields
 CONTROL
 }
 
@@ -86,7 +112,7 @@ packager() {
 # dpkg-shlibdeps insists on a source package's layout. Postgres itself provides the symbols that it
 # would warn about.
 library_dependencies() (
-    cd "$1/.." || exit
+    cd "${1%/usr/*}/.." || exit
     install -D /dev/null debian/control
-    dpkg-shlibdeps --warnings=0 -O "$1"/usr/lib/postgresql/*/lib/webhooks.so | sed 's/^shlibs:Depends=//'
+    dpkg-shlibdeps --warnings=0 -O "$1" | sed 's/^shlibs:Depends=//'
 )

@@ -213,6 +213,12 @@ fn shards_update_before_their_manager() {
     manager.cluster.restart_with(Installation::under_test());
     manager.db.execute(UPDATE);
     follows(&manager, "second");
+    assert!(manager.db.wait_for_failing_check("replication").contains("ADD TABLE webhooks_internal.token"));
+    manager.db.execute("ALTER PUBLICATION configuration ADD TABLE webhooks_internal.token");
+    shard.execute("ALTER SUBSCRIPTION shard REFRESH PUBLICATION");
+    let token = manager.db.value("SELECT token FROM webhooks.create_token()");
+    shard.wait_for("SELECT count(*) FROM webhooks.tokens", "1");
+    shard.call(&format!("use_token('{token}')"));
     assert_eq!([&manager.db, &shard].map(Db::failing_checks), [[""; 0]; 2]);
 
     manager.db.execute("ALTER PUBLICATION configuration DROP TABLE webhooks_internal.secret");
