@@ -22,6 +22,8 @@ open_sandbox() {
     if [[ $2 == dev ]]; then
         build_program dev
         install_program dev "$WEBHOOKS_SANDBOX/bin"
+    else
+        cargo fetch --quiet
     fi
     PATH=$WEBHOOKS_SANDBOX/bin:$PATH
     WEBHOOKS_PG_BIN=$(stage_server "$1" "$2")

@@ -57,7 +57,8 @@ SELECT s.name, s.accounts, s.login,
   s.identity, recent.candidate, CASE WHEN p.lease_until > clock_timestamp() THEN p.relay END AS relay, p.heard_at, p.lag, p.set_aside, p.relayed
 FROM webhooks_internal.source s,
   LATERAL (SELECT * FROM webhooks_internal.source_progress p WHERE p.source = s.name ORDER BY p.step DESC LIMIT 1) p,
-  LATERAL (SELECT CASE WHEN s.candidate_seen_at > clock_timestamp() - interval '1 minute' THEN s.candidate END AS candidate) recent;
+  LATERAL (SELECT CASE WHEN s.candidate_seen_at > clock_timestamp() - interval '1 minute' THEN s.candidate END AS candidate) recent
+WHERE (SELECT webhooks_internal.token_account()) IS NULL;
 COMMENT ON VIEW webhooks.sources IS 'The databases whose events a relay brings here, and how each is doing.';
 COMMENT ON COLUMN webhooks.sources.name IS 'The source''s name.';
 COMMENT ON COLUMN webhooks.sources.accounts IS 'The accounts that it may emit for, or null for all.';

@@ -2,7 +2,8 @@
 -- What a token may use. Under a token, src/tokens refuses whatever is not listed here, to any role.
 --
 -- "edit" needs manage access, and counts towards an account's rate. Manage access includes read, and an operator's also emit.
--- What is listed for accounts must pass its account through check_account, or start from visible_endpoint.
+-- What is listed for accounts must pass its account through check_account, or start from visible_endpoint. Every listed
+-- function and view must call a native function, since without preloading only the library's load can stop a client.
 CREATE VIEW webhooks_internal.token_right AS
 SELECT unnest(names::name[]) AS name, needs, for_accounts FROM (VALUES
   ('nothing', true, '{use_token, current_token}'),
