@@ -4,6 +4,7 @@
 //! only compare the role with those that are known not to be. The other hooks are installed when first needed.
 
 use super::error::{Result, boundary};
+use super::privilege::BOOTSTRAP_SUPERUSER;
 use super::{list, text};
 use pgrx::pg_sys::{self, FmgrHookEventType, InvalidOid, Oid};
 use std::cell::{Cell, RefCell};
@@ -16,8 +17,8 @@ pub struct Keeper {
     /// The current role's right to the function has just been checked, for calls that may follow.
     pub before_calls: fn(Oid) -> Result<()>,
     /// For each call of a function that is native and ours, or has a `SECURITY DEFINER` or `SET` clause.
-    /// Says whether what the function does is our own work.
-    pub on_call: fn(Oid) -> Result<bool>,
+    /// It is given the caller's role too, and says whether what the function does is our own work.
+    pub on_call: fn(Oid, Oid) -> Result<bool>,
     pub before_reads: fn(&[Read]) -> Result<()>,
 }
 
@@ -54,8 +55,8 @@ thread_local! {
     static IS_CONFINED: Cell<bool> = const { Cell::new(false) };
     /// The latest roles that were found not to be clients, and how often roles have changed.
     static OTHER_ROLES: Cell<([Oid; 8], u64)> = const { Cell::new(([InvalidOid; 8], 0)) };
-    /// For each running call, whether it is our own work.
-    static CALLS: RefCell<Vec<bool>> = const { RefCell::new(Vec::new()) };
+    /// For each running call, whether it is our own work, and the role that it runs as.
+    static CALLS: RefCell<Vec<(bool, Oid)>> = const { RefCell::new(Vec::new()) };
 }
 
 // Unguarded, so that every statement's errors pass through untouched.
@@ -108,7 +109,8 @@ pub fn inherits_client(role: Oid) -> bool {
     }
 }
 
-fn is_client(role: Oid) -> bool {
+/// The same from a cache.
+pub fn is_client(role: Oid) -> bool {
     let (mut others, changes) = OTHER_ROLES.get();
     if others.contains(&role) {
         return false;
@@ -126,11 +128,15 @@ fn is_client(role: Oid) -> bool {
 
 /// Postgres has no hook for each call of a plain native function, so ours ask for themselves.
 pub fn before_native_call(function: Oid) -> Result<()> {
-    if LATER_HOOKS.get().is_some() && !is_inside() { (hooks().keeper.on_call)(function).map(drop) } else { Ok(()) }
+    if LATER_HOOKS.get().is_some() && !is_inside() {
+        (hooks().keeper.on_call)(function, current_role()).map(drop)
+    } else {
+        Ok(())
+    }
 }
 
 pub fn is_inside() -> bool {
-    CALLS.with_borrow(|calls| calls.last() == Some(&true))
+    CALLS.with_borrow(|calls| calls.last().is_some_and(|call| call.0))
 }
 
 /// Runs statements that are our own work.
@@ -141,7 +147,7 @@ pub fn inside<T>(work: impl FnOnce() -> T) -> T {
             CALLS.with_borrow_mut(Vec::pop);
         }
     }
-    CALLS.with_borrow_mut(|calls| calls.push(true));
+    CALLS.with_borrow_mut(|calls| calls.push((true, BOOTSTRAP_SUPERUSER)));
     let _leave = Leave;
     work()
 }
@@ -179,14 +185,19 @@ unsafe extern "C-unwind" fn call(
         CALLS.with_borrow_mut(Vec::pop);
     }
     // An error at the start is followed by no other event, so nothing may be noted before the last check.
-    // SAFETY: Postgres passes the function's description.
-    let is_ours = starts && boundary(|| (hooks().keeper.on_call)(unsafe { (*info).fn_oid }));
+    let is_ours = starts
+        && boundary(|| {
+            // Postgres has already changed to the function's owner.
+            let caller = CALLS.with_borrow(|calls| calls.last().map(|call| call.1)).or_else(statement_role);
+            // SAFETY: Postgres passes the function's description.
+            (hooks().keeper.on_call)(unsafe { (*info).fn_oid }, caller.unwrap_or_else(current_role))
+        });
     if let Some(&(Some(previous), _)) = LATER_HOOKS.get() {
         // SAFETY: as in `object_access`.
         unsafe { previous(event, info, state) };
     }
     if starts {
-        CALLS.with_borrow_mut(|calls| calls.push(is_ours));
+        CALLS.with_borrow_mut(|calls| calls.push((is_ours, current_role())));
     }
 }
 

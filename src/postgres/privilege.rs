@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, Oid};
 /// Temporary objects come last, so they can shadow nothing.
 pub const SAFE_PATH: &str = "pg_catalog, pg_temp";
 
-const BOOTSTRAP_SUPERUSER: Oid = Oid::from_u32(10);
+pub(super) const BOOTSTRAP_SUPERUSER: Oid = Oid::from_u32(10);
 const RESTRICTED: i32 = pg_sys::SECURITY_RESTRICTED_OPERATION as i32;
 const PAST_FORCED_ROW_SECURITY: i32 = pg_sys::SECURITY_NOFORCE_RLS as i32;
 

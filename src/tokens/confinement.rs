@@ -14,9 +14,9 @@ use std::cell::RefCell;
 pub const KEEPER: Keeper = Keeper { before_calls, on_call, before_reads };
 
 thread_local! {
-    /// The functions that a client was let through to, and the role. A `SECURITY DEFINER` function hides its
-    /// caller, and refusing any earlier would refuse `SELECT emit(...) FROM use_token(...)`.
-    static CLIENT_CALLS: RefCell<Vec<(Oid, Oid)>> = const { RefCell::new(Vec::new()) };
+    /// The functions that this transaction let a client through to, with its role, and whether that has a right of
+    /// its own. They are judged when called, since any sooner would refuse `SELECT emit(...) FROM use_token(...)`.
+    static CLIENT_CALLS: RefCell<Vec<(Oid, Oid, bool)>> = const { RefCell::new(Vec::new()) };
 }
 
 pub fn transaction_ended() {
@@ -36,21 +36,33 @@ fn before_calls(function: Oid) -> Result<()> {
     if let Some(token) = in_force() {
         return require_function(&token, function).map(drop);
     }
-    let call = (function, gate::current_role());
-    if CLIENT_CALLS.with_borrow(|calls| !calls.contains(&call)) && gate::function_name(function) != "use_token" {
-        CLIENT_CALLS.with_borrow_mut(|calls| calls.push(call));
+    note_client_call(function, gate::current_role());
+    Ok(())
+}
+
+fn note_client_call(function: Oid, role: Oid) {
+    let is_noted = CLIENT_CALLS.with_borrow(|calls| calls.iter().any(|call| (call.0, call.1) == (function, role)));
+    if !is_noted && gate::function_name(function) != "use_token" {
+        CLIENT_CALLS.with_borrow_mut(|calls| calls.push((function, role, false)));
+    }
+}
+
+fn on_call_without_token(function: Oid, caller: Oid) -> Result<()> {
+    // Neither way of knowing the caller is enough alone. A domain's check can stay prepared from a transaction
+    // that had a token, and an index expression runs as its table's owner with no call to say so.
+    if gate::is_client(caller) && gate::schema_of_function(function).is_some() && !gate::is_trigger(function) {
+        note_client_call(function, caller);
+    }
+    let unjudged = |calls: &Vec<(Oid, Oid, bool)>| calls.iter().position(|call| call.0 == function && !call.2);
+    while let Some(position) = CLIENT_CALLS.with_borrow(unjudged) {
+        require_own_right(Object::Function(function), CLIENT_CALLS.with_borrow(|calls| calls[position].1))?;
+        CLIENT_CALLS.with_borrow_mut(|calls| calls[position].2 = true);
     }
     Ok(())
 }
 
-fn on_call(function: Oid) -> Result<bool> {
-    let Some(token) = in_force() else {
-        while let Some(call) = CLIENT_CALLS.with_borrow(|calls| calls.iter().find(|call| call.0 == function).copied()) {
-            require_own_right(Object::Function(function), call.1)?;
-            CLIENT_CALLS.with_borrow_mut(|calls| calls.retain(|other| *other != call));
-        }
-        return Ok(false);
-    };
+fn on_call(function: Oid, caller: Oid) -> Result<bool> {
+    let Some(token) = in_force() else { return on_call_without_token(function, caller).map(|()| false) };
     if gate::schema_of_function(function).is_none() {
         return Ok(false);
     }

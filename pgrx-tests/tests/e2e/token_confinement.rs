@@ -276,3 +276,28 @@ fn a_token_lasts_through_savepoints_settings_and_cached_plans_and_ends_with_its_
     admin.error("BEGIN; SAVEPOINT a; SELECT webhooks.use_token('wrong')").assert_sqlstate("28000");
     admin.error(&format!("ROLLBACK TO a; {ids}")).assert_sqlstate("28000");
 }
+
+#[test]
+fn an_expression_that_was_prepared_under_a_token_does_not_outlast_it() {
+    let tenants = Tenants::start();
+    // A variable keeps its domain's check ready across commits.
+    let error = tenants.client.error(&format!(
+        "DO $$ BEGIN
+           CREATE TYPE pg_temp.pair AS (account text);
+           CREATE DOMAIN pg_temp.checked AS pg_temp.pair
+             CHECK ((VALUE).account IS NULL OR webhooks.cancel(NULL, 'hidden-crm', (VALUE).account) >= 0);
+           EXECUTE 'CREATE PROCEDURE pg_temp.reach() LANGUAGE plpgsql AS $p$
+             DECLARE kept pg_temp.checked;
+             BEGIN
+               PERFORM webhooks.use_token(''{}'');
+               kept.account := NULL;
+               COMMIT;
+               kept.account := ''hidden-corp'';
+             END $p$';
+           COMMIT;
+           CALL pg_temp.reach();
+         END $$",
+        tenants.token("create_token('acme')")
+    ));
+    error.assert_sqlstate("42501").assert_mentions("function cancel");
+}

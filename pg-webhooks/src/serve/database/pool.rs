@@ -124,5 +124,11 @@ impl Connection {
 }
 
 fn problem(error: &tokio_postgres::Error) -> Problem {
-    error.as_db_error().map_or_else(|| outcome_unknown("the connection to the database was lost"), Problem::from)
+    let Some(error) = error.as_db_error() else { return outcome_unknown("the connection to the database was lost") };
+    let problem = Problem::from(error);
+    if problem.status == StatusCode::INTERNAL_SERVER_ERROR {
+        // The message may quote the input, and the server's own log has it.
+        tracing::error!("the database raised SQLSTATE {}", error.code().code());
+    }
+    problem
 }
