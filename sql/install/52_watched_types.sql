@@ -3,9 +3,10 @@
 CREATE VIEW webhooks_internal.watched_type AS
 SELECT emitted.type, emitted.operation, t.relation::regclass, CASE WHEN NOT t.is_subscriber AND d.account_column IS NULL THEN d.account END AS account
 FROM webhooks_internal.watch_trigger t,
-  jsonb_to_record(webhooks_internal.describe_watch(t.definition)) AS d (event text, operations text[], account text, account_column text, role text),
+  jsonb_to_record(webhooks_internal.describe_watch(t.definition)) AS d (
+    event text, operations text[], types jsonb, account text, account_column text, role text),
   LATERAL (
-    SELECT d.event || ending, operation
+    SELECT coalesce(d.types ->> operation, d.event || ending), operation
     FROM (VALUES ('INSERT', '.created'), ('UPDATE', '.updated'), ('DELETE', '.deleted')) AS o (operation, ending)
     WHERE NOT t.is_subscriber AND operation = ANY (d.operations)
     UNION ALL

@@ -39,10 +39,10 @@ fn shape(value: &Value) -> Value {
 #[test]
 fn the_types_of_watches_are_listed_and_the_subscriber_examples_look_like_real_events() {
     let fx = Fixture::with_endpoint("crm");
-    fx.db.execute("CREATE TABLE orders (id int PRIMARY KEY); SELECT webhooks.watch('orders', '{*}', operations => '{INSERT,DELETE}')");
+    fx.db.execute("CREATE TABLE orders (id int PRIMARY KEY); SELECT webhooks.watch('orders', '{*}', operations => '{INSERT,DELETE}', types => '{\"DELETE\": \"orders.voided\"}')");
     fx.db.call("define_event_type('Orders.Created', 'Ours')");
     let listed = "SELECT type, description, derived FROM webhooks.event_types ORDER BY lower(type)";
-    assert_eq!(fx.db.lines(listed), ["Orders.Created|Ours|t", "orders.deleted|NULL|t"]);
+    assert_eq!(fx.db.lines(listed), ["Orders.Created|Ours|t", "orders.voided|NULL|t"]);
     fx.db.call("unwatch('orders')");
     assert_eq!(fx.db.lines(listed), ["Orders.Created|Ours|f"]);
 

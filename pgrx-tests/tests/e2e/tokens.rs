@@ -50,7 +50,7 @@ fn a_tenant_goes_from_nothing_to_a_verified_delivery_without_naming_its_account(
 
     // The application's own tables, and their watches, are none of the token's business.
     fx.db.execute("CREATE TABLE orders (id int PRIMARY KEY); GRANT ALL ON orders TO PUBLIC");
-    fx.db.call("watch('orders', '{*}', account => 'acme')");
+    fx.db.call("watch('orders', '{*}', account => 'acme', at_commit => true)");
     tenant.select("1; INSERT INTO orders VALUES (1)");
     assert_eq!(receiver.wait_for(3)[2].event_type(), "orders.created");
 }
