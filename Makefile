@@ -3,9 +3,9 @@
 # FILTER=name narrows `test` to matching end-to-end tests. ARGS go to the benchmark.
 export PG PG_CONFIG DESTDIR PREFIX FILTER
 
-.PHONY: build install package test soak lint demo shell bench
+.PHONY: build install package test soak lint demo shell console screenshot bench
 
-build install package test soak lint demo shell:
+build install package test soak lint demo shell console screenshot:
 	@scripts/run $@
 
 bench:
