@@ -110,6 +110,14 @@ fn receivers_that_close_each_connection_do_not_use_up_our_ports() {
 }
 
 #[test]
+fn a_burst_to_a_new_receiver_resumes_the_session_of_its_first_connection() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.receiver.reply("/crm", Reply::ok().header("Connection", "close").then_close());
+    fx.db.emit_many("order.paid", 3);
+    wait_until("two connections have resumed", || fx.receiver.resumption_count() == 2);
+}
+
+#[test]
 fn connections_end_with_a_close_notify() {
     let fx = Fixture::with_endpoint("crm");
     fx.db.call("test_endpoint('crm')");

@@ -9,8 +9,10 @@ use super::sessions::Sessions;
 use super::wire::Wire;
 use crate::delivery::destination::Origin;
 use rustls::ClientConfig;
+use rustls::client::Resumption;
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::net::TcpStream;
 
@@ -36,7 +38,7 @@ impl Dialer {
             return Ok(Wire::plain(socket));
         }
         let mut tls = tls.unwrap_or(&self.tls).clone();
-        tls.resumption = self.sessions.of(origin);
+        tls.resumption = Resumption::store(Arc::new(self.sessions.of(origin).claim(deadline).await));
         let stream = Phase::Tls.within(deadline, handshake::shake(tls.into(), &origin.host, socket)).await;
         self.sessions.note(origin, stream.as_ref().ok().map(|stream| stream.get_ref().1));
         stream.map(Wire::tls)

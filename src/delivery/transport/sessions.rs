@@ -7,10 +7,11 @@ use super::pem;
 use crate::delivery::destination::Origin;
 use parking_lot::Mutex;
 use rustls::HandshakeKind;
-use rustls::client::{ClientConnection, Resumption};
+use rustls::client::ClientConnection;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
+use store::Store;
 
 const MAX_AGE: Duration = Duration::from_secs(10 * 60);
 const MAX_ORIGINS: usize = 4096;
@@ -21,13 +22,13 @@ const MAX_CHAIN_BYTES: usize = 12 * 1024;
 pub struct Sessions(Mutex<HashMap<Origin, Entry>>);
 
 struct Entry {
-    store: Resumption,
+    store: Arc<Store>,
     valid_until: SystemTime,
     last_use: Instant,
 }
 
 impl Sessions {
-    pub fn of(&self, origin: &Origin) -> Resumption {
+    pub fn of(&self, origin: &Origin) -> Arc<Store> {
         let (mut entries, now, last_use) = (self.0.lock(), SystemTime::now(), Instant::now());
         if let Some(entry) = entries.get_mut(origin).filter(|entry| now < entry.valid_until) {
             entry.last_use = last_use;
@@ -38,7 +39,7 @@ impl Sessions {
             let (_, &mut oldest_kept, _) = uses.select_nth_unstable(MAX_ORIGINS / 8);
             entries.retain(|_, entry| entry.last_use > oldest_kept);
         }
-        let store = Resumption::store(Arc::new(store::Store::default()));
+        let store = Arc::new(Store::new());
         entries.insert(origin.clone(), Entry { store: store.clone(), valid_until: now + MAX_AGE, last_use });
         store
     }

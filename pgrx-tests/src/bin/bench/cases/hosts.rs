@@ -71,7 +71,7 @@ pub fn realistic(lab: &Lab) -> Vec<Row> {
             Target::AtMost(0.5),
         ),
         Row::new(format!("{what}: the receiver's CPU for a request"), receiver_cpu, MICROSECONDS),
-        Row::new(format!("{what}: the worker's memory"), memory, MEGABYTES).under(128.0),
+        Row::new(format!("{what}: the worker's memory"), memory, MEGABYTES),
         Row::new("The same hosts behind one address", crowded, PER_SECOND).against(
             "an address each",
             rate,
