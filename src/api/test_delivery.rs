@@ -1,6 +1,6 @@
 //! The one request of `webhooks.test_endpoint()`, sent from the caller's own backend.
 
-use crate::delivery::attempt::{Outcome, Reply};
+use crate::delivery::attempt::{Outcome, Reply, refusal};
 use crate::delivery::envelope::{Body, Event};
 use crate::delivery::signature::Message;
 use crate::delivery::transport::block_on;
@@ -33,7 +33,7 @@ sql_functions! {
                 "excerpt": attempt.excerpt,
             }),
             Outcome::Refused(reason) => json!({ "attempted": false, "error": reason }),
-            Outcome::Postponed(why) => json!({ "attempted": false, "error": why }),
+            Outcome::Postponed(why) => json!({ "attempted": false, "error": refusal(&why) }),
             Outcome::Deferred => return Err(Error::new(code::INSUFFICIENT_RESOURCES, "could not open a connection: out of descriptors or threads")),
         };
         Ok(Jsonb::of(&result))
