@@ -18,6 +18,7 @@ use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
+use tokio_postgres::config::TargetSessionAttrs;
 use tracing::{info, warn};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -50,8 +51,8 @@ struct Relay {
 
 pub async fn run(options: Options, stop: Stop) -> Result<()> {
     let mut relay = Relay {
-        source: Target::parse(&options.source_url).context("--source-url")?,
-        hub: Target::parse(&options.database_url).context("--database-url")?,
+        source: primary(&options.source_url).context("--source-url")?,
+        hub: primary(&options.database_url).context("--database-url")?,
         lease: Lease { source: options.source, relay: own_name(), length: Duration::from_secs(options.lease) },
         status: String::new(),
     };
@@ -106,9 +107,16 @@ impl Relay {
                     }
                 }
             }
-            sleep(self.lease.renewal_interval()).await;
+            sleep(self.lease.renewal_interval().min(LONGEST_PAUSE)).await;
         }
     }
+}
+
+/// Of several hosts, only the one that takes writes is of any use.
+fn primary(url: &str) -> Result<Target> {
+    let mut target = Target::parse(url)?;
+    target.config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+    Ok(target)
 }
 
 /// Tells an operator where it runs. The random part keeps apart containers that share a host name and a process id.

@@ -173,12 +173,16 @@ END $$;
 CREATE OR REPLACE FUNCTION webhooks_outbox.clear(numbers bigint[], ids text[], reasons text[])
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
-SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+SET enable_tidscan = on SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
 BEGIN
-  -- A restored database gives numbers out again, so the id must match too.
+  -- A restored database gives numbers out again, so the id must match too. The subquery keeps each lookup on the
+  -- index, even in a plan that was made while the table was empty.
   WITH gone AS (
-    DELETE FROM webhooks_outbox.event e USING (SELECT unnest(numbers), unnest(ids), unnest(reasons)) AS b (number, id, reason)
-    WHERE e.number = b.number AND e.id = b.id
+    DELETE FROM webhooks_outbox.event e USING (
+      SELECT (SELECT e.ctid FROM webhooks_outbox.event e WHERE e.number = b.number AND e.id = b.id) AS place, b.reason
+      FROM (SELECT unnest(numbers), unnest(ids), unnest(reasons)) AS b (number, id, reason) OFFSET 0
+    ) b
+    WHERE e.ctid = b.place
     RETURNING b.reason, CASE WHEN b.reason IS NOT NULL THEN e END AS event
   )
   INSERT INTO webhooks_outbox.refused SELECT gone.reason, (gone.event).* FROM gone WHERE gone.reason IS NOT NULL;

@@ -13,6 +13,7 @@ mod isolation;
 mod latency;
 mod payloads;
 mod pressure;
+mod relay;
 mod site;
 mod throughput;
 mod triggers;
@@ -62,4 +63,9 @@ pub const CASES: &[Case] = &[
     case("incident", "the incident tools on 1,000,000 deliveries", incident::tools),
     case("snapshot", "2,000,000 deliveries under a pinned snapshot", pressure::pinned_snapshot),
     case("writer", "2,000,000 deliveries beside an open writing transaction", pressure::open_writer),
+    case("relay", "a source's backlog to one endpoint, against our local drain and the peer", relay::drain),
+    case("relay-latency", "from a source's emit to the receiver at 1,000 a second", relay::latency),
+    case("relay-emit", "a source's emit, one a transaction, with 1 and 8 clients", relay::emit),
+    case("relay-pinned", "a pinned snapshot on the source, after 1,000,000 events", relay::pinned_snapshot),
+    case("relay-outage", "the hub is down for 1,000,000 events", relay::outage),
 ];

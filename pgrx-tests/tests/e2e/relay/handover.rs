@@ -73,6 +73,21 @@ fn a_commit_that_a_failover_could_undo_is_not_relayed() {
     assert_eq!(pair.entered(), [id]);
 }
 
+#[test]
+fn a_url_with_two_hosts_finds_the_primary_before_and_after_a_failover() {
+    let pair = Pair::new();
+    let standby = pair.source.standby();
+    let hosts = format!("{},{}", relay::url(&standby, POSTGRES), pair.source.dir().display());
+    let _relay = Relay::start("shop", &hosts, &relay::url(&pair.hub.cluster, POSTGRES));
+    let before = pair.app.emit("order.paid", "1");
+    pair.wait_until_relayed();
+    pair.source.stop();
+    standby.promote();
+    let after = standby.connect().emit("order.paid", "2");
+    pair.hub.receiver.wait_for(2);
+    assert_eq!(pair.entered(), [before, after]);
+}
+
 /// A pooler keeps the relay's connection open meanwhile, so this is its only sign.
 #[test]
 fn a_crash_of_one_backend_shows_in_the_next_read() {
