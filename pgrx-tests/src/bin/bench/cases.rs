@@ -14,7 +14,7 @@ mod latency;
 mod payloads;
 mod pressure;
 mod relay;
-mod site;
+pub mod site;
 mod throughput;
 mod triggers;
 

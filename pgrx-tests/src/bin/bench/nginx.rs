@@ -1,14 +1,12 @@
 //! The receiver for cases where only speed matters, and the rate that wrk gets from it.
 
-use std::cell::Cell;
-use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpStream};
 use std::process::Command;
 
 use tempfile::TempDir;
 use webhooks_e2e::process::free_port;
 use webhooks_e2e::{Certificate, Daemon, Run, sandbox};
 
+use crate::cases::site::Status;
 use crate::figure::Number;
 use crate::load;
 use crate::run::Counter;
@@ -22,9 +20,7 @@ pub const CLOSING: &str = "/closing";
 pub struct Nginx {
     daemon: Daemon,
     tls_port: u16,
-    status_port: u16,
-    /// nginx counts our requests for its status with the rest.
-    status_requests: Cell<usize>,
+    status: Status,
     dir: TempDir,
 }
 
@@ -43,7 +39,7 @@ impl Nginx {
         let mut command = sandbox::unprivileged("nginx");
         command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(dir.path());
         let daemon = Daemon::start(&mut command, status_port);
-        Self { daemon, tls_port, status_port, status_requests: Cell::new(0), dir }
+        Self { daemon, tls_port, status: Status::on(status_port), dir }
     }
 
     pub fn url(&self, path: &str) -> String {
@@ -66,14 +62,7 @@ impl Nginx {
 
 impl Counter for Nginx {
     fn arrivals(&self) -> usize {
-        let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.status_port)).expect("a running nginx");
-        let mut status = String::new();
-        stream.write_all(b"GET / HTTP/1.0\r\n\r\n").expect("a request for the status");
-        stream.read_to_string(&mut status).expect("the status");
-        self.status_requests.set(self.status_requests.get() + 1);
-        let (_, counts) = status.split_once("accepts handled requests").expect("stub_status");
-        let requests = counts.split_whitespace().nth(2).and_then(|count| count.parse::<usize>().ok());
-        requests.expect("a count of requests") - self.status_requests.get()
+        self.status.arrivals()
     }
 
     fn pid(&self) -> u32 {
