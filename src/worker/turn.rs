@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 /// A worker leaves when it has had nothing to do for this long, and expects nothing for as long again.
 const IDLE_LIMIT: Duration = Duration::from_secs(10);
 /// A busy worker winds down when another database has waited this long.
-const TURN: Duration = Duration::from_millis(750);
+const TURN: Duration = Duration::from_millis(500);
 /// A worker whose requests have not ended this long after that needs a seat for slow databases.
 const WIND_DOWN: Duration = Duration::from_millis(500);
 /// Outcomes behind another transaction's locks would be lost with the worker, so it stays for a while.

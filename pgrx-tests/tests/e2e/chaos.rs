@@ -56,7 +56,7 @@ fn soak_through_two_hundred_faults_and_a_million_events() {
     assert!(peak.memory_kb < 256 * 1024 && peak.threads < 32 && peak.descriptors < 600, "{peak:?}");
 }
 
-fn number_from_env(name: &str, default: u64) -> u64 {
+pub fn number_from_env(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |value| value.trim().parse().expect(name))
 }
 

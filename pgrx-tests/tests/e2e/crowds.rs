@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use webhooks_e2e::worker::Worker;
-use webhooks_e2e::{Fixture, PATIENT, Reply, wait_until};
+use webhooks_e2e::{Fixture, PATIENT, Receiver, Reply, wait_until, wait_within};
 
 fn add_crowd(fx: &Fixture, count: usize, options: &str) {
     fx.db.call(&format!("define_profile('patient', {PATIENT})"));
@@ -86,17 +86,18 @@ fn one_accounts_hanging_endpoints_leave_slots_for_anothers_retries() {
 #[ignore = "part of make soak"]
 fn soak_eighty_thousand_endpoints_in_a_quarter_of_a_gigabyte() {
     const ENDPOINTS: usize = 80_000;
-    let fx = Fixture::new();
+    let fx = Fixture { receiver: Receiver::plain_http(), ..Fixture::new() };
     fx.receiver.stop_recording();
     fx.db.call("hold_all()");
     add_crowd(&fx, ENDPOINTS, "max_concurrency => 64");
     emit_to_crowd(&fx, 3, 400);
+    println!("queued");
     let worker = Worker::of(&fx.db);
     worker.limit("data", 256 << 20);
     fx.db.call("release_all()");
 
     let mut peak_kb = 0;
-    webhooks_e2e::wait_within(Duration::from_secs(300), "every request", || {
+    wait_within(Duration::from_secs(300), "every request", || {
         peak_kb = worker.usage().expect("the first worker").memory_kb.max(peak_kb);
         (fx.receiver.request_count() == 3 * ENDPOINTS).then_some(())
     });

@@ -7,9 +7,11 @@ use std::time::{Duration, Instant};
 
 /// A line may always have this many in flight while handshakes wait, or one line's would shut the others.
 const DESPITE_HANDSHAKES: usize = 4;
-/// While a prompt endpoint has a backlog, costly ones get one part in this many of a sender's time.
-const COSTLY_SHARE: u32 = 8;
+/// Costly endpoints get one part in this many of a sender's time: while a prompt one has a backlog, and while any sends.
+const COSTLY_SHARE_BESIDE_BACKLOG: u32 = 8;
+const COSTLY_SHARE: u32 = 2;
 const BACKLOG_LASTS: Duration = Duration::from_millis(20);
+const SENDING_LASTS: Duration = Duration::from_millis(200);
 /// Starts may catch up by this much, since timers fire late.
 pub const TIMER_SLACK: Duration = Duration::from_millis(5);
 
@@ -20,6 +22,7 @@ pub struct Slots {
     pub handshakes: usize,
     bursts: [Burst; LINES.len()],
     last_served: Line,
+    prompt_until: Instant,
     prompt_backlog_until: Instant,
     costly_from: Instant,
     starts: u64,
@@ -43,6 +46,7 @@ impl Slots {
             handshakes: 0,
             bursts: LINES.map(|line| Burst::new(if line == Line::Prompt { 64 } else { 32 }, now)),
             last_served: Line::Doubtful,
+            prompt_until: now,
             prompt_backlog_until: now,
             costly_from: now,
             starts: 0,
@@ -58,7 +62,7 @@ impl Slots {
                 let is_busy = self.lines[line as usize].held >= DESPITE_HANDSHAKES;
                 let burst = &mut self.bursts[line as usize];
                 burst.advance(now);
-                let is_paced = line == Line::Costly && now < self.costly_from.min(self.prompt_backlog_until);
+                let is_paced = line == Line::Costly && now < self.costly_from.min(self.prompt_until);
                 if burst.has_room(if is_busy { self.handshakes } else { 0 }) && !is_paced {
                     return Some(line);
                 }
@@ -84,9 +88,15 @@ impl Slots {
         self.lines[line as usize].hold(account, 1);
         self.bursts[line as usize].add();
         match line {
-            Line::Prompt if has_backlog => self.prompt_backlog_until = now + BACKLOG_LASTS,
-            Line::Costly if now < self.prompt_backlog_until => {
-                self.costly_from = self.costly_from.max(now - TIMER_SLACK) + cost * COSTLY_SHARE;
+            Line::Prompt => {
+                self.prompt_until = now + SENDING_LASTS;
+                if has_backlog {
+                    self.prompt_backlog_until = now + BACKLOG_LASTS;
+                }
+            }
+            Line::Costly if now < self.prompt_until => {
+                let share = if now < self.prompt_backlog_until { COSTLY_SHARE_BESIDE_BACKLOG } else { COSTLY_SHARE };
+                self.costly_from = self.costly_from.max(now - TIMER_SLACK) + cost * share;
             }
             Line::Costly => self.costly_from = now,
             _ => {}

@@ -43,7 +43,14 @@ pub fn run_schedule(seed: u64, bug: Option<Bug>) {
         }
     }
     world.run(Duration::from_secs(1), |_| false);
+    while !world.open.is_empty() {
+        world.commit_open();
+    }
+    world.run(Duration::from_secs(2), |_| false);
     for key in 0..world.endpoints.len() {
+        // No later event comes to stir the lane of a retry that is cancelled now.
+        let retry = world.queue.of(key as EndpointKey, world.queue_time()).next();
+        retry.inspect(|row| world.change(key, |world| _ = world.queue.remove(name(row))));
         if world.endpoints[key].is_held {
             world.change(key, |world| world.endpoints[key].is_held = false);
         }
@@ -112,5 +119,9 @@ fn transaction(world: &mut World) {
         rows.extend(world.emit(targets, size, subject));
     }
     let open_for = Duration::from_micros(pick(&mut world.random, &[0, 0, 50, 1000, 15_000, 400_000]));
-    world.after(open_for, Event::Commit(rows));
+    if rows.len() < 8 && world.random.random_bool(0.3) {
+        world.open.push(rows);
+    } else {
+        world.after(open_for, Event::Commit(rows));
+    }
 }

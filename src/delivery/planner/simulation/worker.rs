@@ -11,7 +11,7 @@ use std::cell::Cell;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-const RETRY_DELAYS: [Micros; 3] = [0, 30_000, 2_000_000];
+const RETRY_DELAYS: [Micros; 3] = [0, 30_000, 5_000_000];
 
 pub struct Payload {
     pub version: u32,
@@ -123,6 +123,9 @@ impl World {
 
     /// Takes the time of a query with this many rows, and returns whether it worked.
     fn query(&mut self, rows: usize) -> Option<()> {
+        if !self.open.is_empty() && self.random.random_bool(0.02) {
+            self.commit_open();
+        }
         self.pass(Duration::from_micros(40 + 3 * rows as u64));
         (!self.random.random_bool(self.failing_reads)).then_some(())
     }

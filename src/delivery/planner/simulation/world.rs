@@ -52,6 +52,8 @@ pub struct World {
     pub endpoints: Vec<Endpoint>,
     pub queue: Queue,
     pub committed_at: FxHashMap<Name, Micros>,
+    /// Transactions that will commit at the worst moment: during one of the worker's queries.
+    pub open: Vec<Vec<Row>>,
     pub board: Board,
     pub board_capacity: usize,
     /// An outcome is `None` if the row was ended with no request.
@@ -82,6 +84,7 @@ impl World {
             endpoints,
             queue: Queue::default(),
             committed_at: FxHashMap::default(),
+            open: Vec::new(),
             board: Board::default(),
             board_capacity: 4096,
             planner,
@@ -144,6 +147,17 @@ impl World {
             } else if self.bug != Some(Bug::OverflowIsIgnored) {
                 self.board.unlisted_since = Some(self.board.unlisted_since.map_or(floor, |low| low.min(floor)));
             }
+        }
+    }
+
+    /// Commits an open transaction, and at once another about the same subject, which must not overtake it.
+    pub fn commit_open(&mut self) {
+        let Some(rows) = self.open.pop() else { return };
+        let last = rows.last().map(|row| (row.endpoint as usize, row.lane.unwrap_or_default()));
+        self.commit(rows);
+        if let Some((endpoint, subject)) = last {
+            let rows = self.emit([endpoint], 100, subject);
+            self.commit(rows);
         }
     }
 

@@ -4,6 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
+use webhooks_e2e::worker::Worker;
 use webhooks_e2e::{Receiver, wait_until};
 
 use super::latency::{p50_and_p99, sending_to};
@@ -30,7 +31,7 @@ pub fn silent(lab: &Lab) -> Vec<Row> {
         let crowd = Crowd { endpoints: lab.scaled(endpoints), path: SILENT, options: "", events: 10, bytes };
         beside(lab, &crowd, &format!("that never answer, with {} B payloads", commas(bytes)))
     };
-    [(2000, USUAL_BYTES), (10_000, USUAL_BYTES), (10_000, 1_000_000)].into_iter().flat_map(beside_silent).collect()
+    [(10_000, 1_000_000), (10_000, USUAL_BYTES), (2000, USUAL_BYTES)].into_iter().flat_map(beside_silent).collect()
 }
 
 pub fn throttled(lab: &Lab) -> Vec<Row> {
@@ -113,6 +114,7 @@ pub fn all_busy(lab: &Lab) -> Vec<Row> {
         let ours = Ours::with_endpoint(lab, "");
         ours.copy_endpoint("crm", endpoints - 1);
         ours.emit_usual(EVENTS);
+        Worker::of(&ours).limit("data", 256 << 20);
         let outcome = ours.drain(endpoints * EVENTS);
         [outcome.rate, outcome.peak_megabytes]
     });
