@@ -3,6 +3,7 @@
 //! The application's write comes first. A mistake is refused when a watch is defined, and so is a migration
 //! that would change its meaning. A watch that is broken all the same sends nothing, and warns the writer.
 
+pub mod backfill;
 pub mod binding;
 mod cache;
 pub mod commit;
@@ -20,7 +21,7 @@ pub mod watch;
 
 use crate::id::Id;
 use crate::invalid::quoted;
-use crate::outbox::{self, Event};
+use crate::outbox::{self, Event, Routing};
 use crate::postgres::datum::Jsonb;
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::transaction::SavepointId;
@@ -92,14 +93,24 @@ pub struct Captured {
 impl Captured {
     /// Unlike `emit`, this refuses nothing: whatever a row holds, its event is stored, if its type is sent at all.
     fn store(self) -> Option<Id> {
+        let routing = outbox::routing(&shortened(&self.account, outbox::MAX_ACCOUNT_BYTES), &self.kind);
+        self.store_as(&routing, false)
+    }
+
+    /// If it is for one endpoint, that one's filter still applies.
+    pub fn store_as(self, routing: &Routing, is_versioned: bool) -> Option<Id> {
         let account = shortened(&self.account, outbox::MAX_ACCOUNT_BYTES);
         let subject = self.subject.as_ref().map(|subject| shortened(subject, outbox::MAX_SUBJECT_BYTES));
         let data = str::from_utf8(&self.data).expect("JSON made of text");
         let labels = self.labels.and_then(|json| Labels::parse(&json.0).ok().map(|labels| (json, labels)));
-        let routing = outbox::routing(&account, &self.kind);
-        let event = routing.available.then(|| Event { labels, ..Event::new(&account, data, subject.as_deref()) })?;
+        let passes =
+            |only| routing.matches(only, None, labels.as_ref().map_or(&Labels::default(), |(_, labels)| labels));
+        if !routing.available || (routing.only_endpoint.is_some() && !routing.subscribers.iter().any(passes)) {
+            return None;
+        }
+        let event = Event { labels, is_versioned, ..Event::new(&account, data, subject.as_deref()) };
         let id = event.id;
-        event.store(&routing);
+        event.store(routing);
         Some(id)
     }
 }

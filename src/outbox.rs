@@ -1,10 +1,11 @@
 //! The one way in: an event and its deliveries become rows in the writer's transaction.
 
 mod routes;
+pub mod schedule;
 pub mod standby;
 pub mod wakeup;
 
-pub use routes::{Route, Routing, routing, routing_changed};
+pub use routes::{Route, Routing, routing, routing_changed, routing_to};
 
 use crate::board;
 use crate::id::{self, Id};
@@ -14,14 +15,45 @@ use crate::postgres::inserter::Inserter;
 use crate::postgres::privilege::as_extension;
 use crate::routing::labels::Labels;
 use sha2::{Digest, Sha256};
+use std::ffi::CStr;
 
 /// Both go in one index entry, which holds about 2,700 bytes.
 pub const MAX_ACCOUNT_BYTES: usize = 512;
 pub const MAX_SUBJECT_BYTES: usize = 1024;
 
+const EVENT_COLUMNS: &[&CStr] = &[
+    c"created_at",
+    c"state_version",
+    c"id",
+    c"account",
+    c"type",
+    c"schema_version",
+    c"subject",
+    c"idempotency_key",
+    c"labels",
+    c"data",
+    c"retracted_at",
+    c"only_endpoint",
+    c"is_scheduled",
+];
+const QUEUE_COLUMNS: &[&CStr] = &[
+    c"created_at",
+    c"due_at",
+    c"lane",
+    c"endpoint",
+    c"revision",
+    c"epoch",
+    c"size",
+    c"attempts",
+    c"envelope",
+    c"id",
+    c"event_id",
+    c"replay_of",
+];
+
 thread_local! {
-    static EVENT: Inserter = const { Inserter::new(c"event", &[c"created_at", c"state_version", c"id", c"account", c"type", c"schema_version", c"subject", c"idempotency_key", c"labels", c"data"]) };
-    static QUEUE: Inserter = const { Inserter::new(c"queue", &[c"created_at", c"due_at", c"lane", c"endpoint", c"revision", c"epoch", c"size", c"attempts", c"envelope", c"id", c"event_id", c"replay_of"]) };
+    static EVENT: Inserter = const { Inserter::new(c"event", EVENT_COLUMNS) };
+    static QUEUE: Inserter = const { Inserter::new(c"queue", QUEUE_COLUMNS) };
 }
 
 pub struct Event<'a> {
@@ -32,6 +64,9 @@ pub struct Event<'a> {
     pub subject: Option<&'a str>,
     pub labels: Option<(Jsonb, Labels)>,
     pub idempotency_key: Option<&'a str>,
+    /// Whatever its type is.
+    pub is_versioned: bool,
+    pub is_scheduled: bool,
 }
 
 pub struct Delivery<'a> {
@@ -45,13 +80,30 @@ impl<'a> Event<'a> {
     pub fn new(account: &'a str, data: &'a str, subject: Option<&'a str>) -> Self {
         let created_at = board::unique_time();
         let id = id::new(id::EVENT, created_at.0);
-        Self { id, created_at, account, data, subject, labels: None, idempotency_key: None }
+        Self {
+            id,
+            created_at,
+            account,
+            data,
+            subject,
+            labels: None,
+            idempotency_key: None,
+            is_versioned: false,
+            is_scheduled: false,
+        }
+    }
+
+    /// It then counts as having happened at that time, unless that has passed.
+    pub fn schedule(&mut self, send_at: Time) {
+        if send_at > self.created_at {
+            (self.id, self.created_at, self.is_scheduled) = (id::new(id::EVENT, send_at.0), send_at, true);
+        }
     }
 
     pub fn store(self, routing: &Routing) {
         wakeup::visit();
         let (stored_labels, labels) = self.labels.unzip();
-        let state_version = routing.versioned.then(next_state_version);
+        let state_version = ((routing.versioned || self.is_versioned) && !self.is_scheduled).then(next_state_version);
         EVENT.with(|table| {
             table.insert(&[
                 &self.created_at,
@@ -64,20 +116,29 @@ impl<'a> Event<'a> {
                 &self.idempotency_key,
                 &stored_labels,
                 &self.data,
+                &None::<Time>,
+                &routing.only_endpoint,
+                &self.is_scheduled.then_some(true),
             ]);
         });
-        let labels = labels.unwrap_or_default();
+        if self.is_scheduled {
+            return schedule::add(self.id, self.created_at);
+        }
         let delivery =
             Delivery { event_id: self.id, subject: self.subject, size: self.data.len() as i32, replay_of: None };
-        for subscriber in &routing.subscribers {
-            if subscriber.is_active && routing.matches(subscriber, self.subject, &labels) {
-                delivery.enqueue(&subscriber.route, self.created_at);
-            }
-        }
+        delivery.enqueue_all(routing, &labels.unwrap_or_default(), self.created_at);
     }
 }
 
 impl Delivery<'_> {
+    fn enqueue_all(&self, routing: &Routing, labels: &Labels, at: Time) {
+        for subscriber in routing.subscribers.iter().filter(|subscriber| subscriber.is_active) {
+            if routing.only_endpoint.is_some() || routing.matches(subscriber, self.subject, labels) {
+                self.enqueue(&subscriber.route, at);
+            }
+        }
+    }
+
     pub fn enqueue(&self, route: &Route, at: Time) -> Id {
         let id = id::new(id::DELIVERY, at.0);
         let lane = route.ordered.then(|| digest(self.subject.unwrap_or_default()));

@@ -5,6 +5,7 @@ pub mod launcher;
 mod reader;
 mod recorder;
 mod retention;
+mod schedule;
 mod session;
 mod statistics;
 mod turn;
@@ -12,6 +13,8 @@ mod turn;
 use crate::board::{self, Scope, Seat};
 use crate::delivery::planner::{Allowance, EARLIEST, Micros};
 use crate::delivery::sender::{Planner, Sender};
+use crate::outbox::schedule::KEY as SCHEDULED;
+use crate::postgres::datum::Time;
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::{background, catalog, process};
 use crate::settings;
@@ -19,6 +22,7 @@ use clock::Clock;
 use reader::Reader;
 use recorder::Recorder;
 use retention::Retention;
+use schedule::Schedule;
 use session::Session;
 use std::time::{Duration, Instant};
 use turn::{Stage, Turn};
@@ -56,6 +60,7 @@ struct Worker {
     reader: Reader,
     recorder: Recorder,
     retention: Retention,
+    schedule: Schedule,
     turn: Turn,
     wakes: Allowance,
     /// The planner knows of every commit that had returned by this time.
@@ -82,6 +87,7 @@ impl Worker {
             reader: Reader::default(),
             recorder: Recorder::new(now),
             retention: Retention::new(now),
+            schedule: Schedule::new(now),
             turn: Turn::new(seat, now),
             wakes: Allowance::new(WAKE_BURST, now),
             informed_at: EARLIEST,
@@ -99,6 +105,7 @@ impl Worker {
                 return self.leave();
             }
             if self.session.is_ready() {
+                self.schedule.keep_up(&mut self.session);
                 self.sweep();
                 self.read();
                 self.write();
@@ -110,7 +117,9 @@ impl Worker {
 
     fn take_news(&mut self) {
         self.informed_at = board::unique_time().0;
-        let news = self.seat.take_news();
+        let mut news = self.seat.take_news();
+        let scheduled = news.floors.extract_if(.., |(key, _)| *key == SCHEDULED).map(|(_, floor)| floor);
+        scheduled.chain(news.unlisted_since).for_each(|floor| self.schedule.lower(Time(floor)));
         let settings_changed = background::is_asked_to_reload() || (news.has_reload && !self.has_reloaded);
         if settings_changed {
             background::reload_settings();
@@ -237,7 +246,8 @@ impl Worker {
     }
 
     fn time_to_next_read(&self) -> Option<Duration> {
-        self.sender.plan(|planner, now| planner.next_read(now).map(|at| at - now))
+        let read = self.sender.plan(|planner, now| planner.next_read(now).map(|at| at - now));
+        read.into_iter().chain(self.schedule.time_to_next_step()).min()
     }
 
     fn time_to_next_work(&mut self) -> Duration {
@@ -247,7 +257,8 @@ impl Worker {
         if self.seat.prepare_to_wait(will_poll) && !will_poll {
             return Duration::ZERO;
         }
-        let timers = [self.recorder.next_write(), self.turn.next_stage(now), Some(self.retention.next_step)];
+        let scheduled = self.schedule.time_to_next_step().map(|wait| now + wait);
+        let timers = [scheduled, self.recorder.next_write(), self.turn.next_stage(now), Some(self.retention.next_step)];
         let limit =
             timers.into_iter().flatten().fold(if will_poll { POLL } else { TICK }, |limit, at| limit.min(at - now));
         match self.session.time_to_ready() {

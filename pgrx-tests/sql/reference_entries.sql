@@ -17,7 +17,7 @@ WITH routine AS (
     CASE WHEN fallback IS NULL THEN 'required' WHEN fallback = 'NULL' THEN 'null' ELSE format('`%s`', fallback) END)
   FROM parameter GROUP BY proname, position, name, fallback
   UNION
-  SELECT proname, 1000, format('- **Returns** `%s`', pg_get_function_result(oid)) FROM routine
+  SELECT proname, 1000, format('- **Returns** `%s`', coalesce(pg_get_function_result(oid), 'void')) FROM routine
   UNION
   SELECT proname, 1001, '- **Role** ' || coalesce((
     SELECT format('`%s`', role) FROM unnest('{webhooks_emitter,webhooks_monitor,webhooks_admin,webhooks_relay}'::text[]) role

@@ -1,5 +1,5 @@
 
--- Events and their deliveries. Rust inserts into event, queue and history by column position.
+-- Events and their deliveries. Rust writes the first columns of event, queue and history directly.
 -- A row's created_at is the time that its id holds, and no two rows of an endpoint share one.
 -- Only a relayed event differs: its id holds the time at its source, and created_at the time that it was stored.
 --
@@ -19,7 +19,11 @@ CREATE TABLE webhooks_internal.event (
   idempotency_key text COLLATE "C",
   labels jsonb,
   data text NOT NULL,
-  retracted_at timestamptz
+  retracted_at timestamptz,
+  -- The one endpoint that may get it.
+  only_endpoint integer,
+  -- Until its deliveries are queued, at created_at.
+  is_scheduled boolean
 ) WITH (vacuum_truncate = off);
 CREATE INDEX event_by_account ON webhooks_internal.event (account, created_at) WITH (deduplicate_items = off);
 CREATE INDEX event_by_subject_and_time ON webhooks_internal.event (subject, account, created_at) WHERE subject IS NOT NULL;
@@ -114,3 +118,11 @@ CREATE TABLE webhooks_internal.expired_success (
 
 -- Finds a deleted account's endpoints, which endpoint_name leaves out.
 CREATE INDEX endpoint_deleted ON webhooks_internal.endpoint (account) WHERE deleted_at IS NOT NULL;
+
+-- The events whose time has not come. One that is erased meanwhile leaves its row until then.
+CREATE TABLE webhooks_internal.scheduled (
+  send_at timestamptz NOT NULL,
+  emitted_at timestamptz NOT NULL,
+  event_id text COLLATE "C" NOT NULL,
+  PRIMARY KEY (send_at, emitted_at)
+) WITH (vacuum_truncate = off);

@@ -72,7 +72,8 @@ BEGIN
     WHERE v.account = account AND v.created_at >= since AND v.created_at < until
       AND v.retracted_at IS NULL AND NOT starts_with(v.id, 'evt_test_')
       AND ((SELECT webhooks_internal.token_account()) IS NULL OR webhooks_internal.token_may_recover(v.id))
-      AND webhooks_internal.endpoint_wants(target.key, v.account, v.type, v.subject, v.labels)
+      AND v.is_scheduled IS NULL
+      AND coalesce(v.only_endpoint = target.key, webhooks_internal.endpoint_wants(target.key, v.account, v.type, v.subject, v.labels))
       AND (
         SELECT CASE
           WHEN bool_or(d.state IN ('pending', 'success') OR d.superseded) THEN false

@@ -16,7 +16,7 @@ DECLARE
 BEGIN
   -- Whoever queues an old event locks it first. So once we hold the lock, a new snapshot shows every delivery.
   ids := ARRAY(SELECT v.id FROM webhooks_internal.event v
-    WHERE v.id = ANY (ids) AND (v.created_at < cutoff OR starts_with(v.id, 'evt_test_')) FOR UPDATE SKIP LOCKED);
+    WHERE v.id = ANY (ids) AND (v.created_at < cutoff OR starts_with(v.id, 'evt_test_')) AND v.is_scheduled IS NULL FOR UPDATE SKIP LOCKED);
   ids := ARRAY(SELECT v.id FROM unnest(ids) v (id) WHERE (SELECT true FROM webhooks_internal.delivery d WHERE d.event_id = v.id LIMIT 1) IS NULL);
   PERFORM webhooks_internal.delete_events(ids);
   RETURN cardinality(ids);

@@ -12,7 +12,7 @@ BEGIN
     EXECUTE format('REVOKE ALL ON SCHEMA webhooks, webhooks_internal FROM %1$s CASCADE;'
       'REVOKE ALL ON ALL TABLES IN SCHEMA webhooks, webhooks_internal FROM %1$s;'
       'REVOKE ALL ON ALL SEQUENCES IN SCHEMA webhooks, webhooks_internal FROM %1$s;'
-      'REVOKE ALL ON ALL FUNCTIONS IN SCHEMA webhooks, webhooks_internal FROM %1$s', grantee);
+      'REVOKE ALL ON ALL ROUTINES IN SCHEMA webhooks, webhooks_internal FROM %1$s', grantee);
   END LOOP;
 END $$;
 
@@ -20,11 +20,12 @@ GRANT USAGE ON SCHEMA webhooks TO webhooks_emitter, webhooks_monitor;
 
 -- Creating a trigger, or a partition that inherits one, takes the right to its function.
 GRANT USAGE ON SCHEMA webhooks_internal TO webhooks_emitter;
-GRANT EXECUTE ON FUNCTION
-  webhooks.emit(text, text, text, text, jsonb, text),
-  webhooks.emit(text, json, text, text, jsonb, text),
-  webhooks.emit(text, jsonb, text, text, jsonb, text),
+GRANT EXECUTE ON ROUTINE
+  webhooks.emit(text, text, text, text, jsonb, text, text, timestamptz),
+  webhooks.emit(text, json, text, text, jsonb, text, text, timestamptz),
+  webhooks.emit(text, jsonb, text, text, jsonb, text, text, timestamptz),
   webhooks.watch, webhooks.watch_subscribers, webhooks.unwatch, webhooks.mute, webhooks.unmute, webhooks.annotate, webhooks.flush_watches,
+  webhooks.backfill, webhooks_internal.backfill_step,
   webhooks_internal.capture_row, webhooks_internal.capture_subscriber
 TO webhooks_emitter;
 

@@ -2,35 +2,42 @@
 
 use super::checks::{check_length, parse_account};
 use crate::delivery::envelope;
-use crate::id::Id;
+use crate::id::{EndpointKey, Id};
 use crate::invalid::quoted;
 use crate::outbox::{self, Event, Routing, wakeup};
-use crate::postgres::datum::{Jsonb, Text};
+use crate::postgres::datum::{Jsonb, Text, Time};
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::privilege::as_extension;
 use crate::postgres::transaction;
 use crate::routing::event_type;
 use crate::routing::labels::Labels;
 use crate::settings;
+use std::time::Duration;
 
 const MAX_KEY_BYTES: usize = 1024;
+/// A leap year, and a day for a change of time zone.
+const MAX_WAIT: Duration = Duration::from_secs(367 * 24 * 60 * 60);
 
 sql_functions! {
-    fn emit_text(r#type: Text, data: Text, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>) -> Result<Id> {
+    #[expect(clippy::too_many_arguments, reason = "the SQL function's parameters")]
+    fn emit_text(r#type: Text, data: Text, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>, endpoint: Option<Text>, send_at: Option<Time>) -> Result<Id> {
         check_text(&data)?;
-        emit_json(r#type, data, account, subject, labels, idempotency_key)
+        emit_json(r#type, data, account, subject, labels, idempotency_key, endpoint, send_at)
     }
 
-    fn emit_jsonb(r#type: Text, data: Jsonb, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>) -> Result<Id> {
-        emit_json(r#type, data.0.into(), account, subject, labels, idempotency_key)
+    #[expect(clippy::too_many_arguments, reason = "the SQL function's parameters")]
+    fn emit_jsonb(r#type: Text, data: Jsonb, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>, endpoint: Option<Text>, send_at: Option<Time>) -> Result<Id> {
+        emit_json(r#type, data.0.into(), account, subject, labels, idempotency_key, endpoint, send_at)
     }
 
-    fn emit_json(r#type: Text, data: Text, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>) -> Result<Id> {
-        store(None, r#type, data, account, subject, labels, idempotency_key)
+    #[expect(clippy::too_many_arguments, reason = "the SQL function's parameters")]
+    fn emit_json(r#type: Text, data: Text, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>, endpoint: Option<Text>, send_at: Option<Time>) -> Result<Id> {
+        store(None, r#type, data, account, subject, labels, idempotency_key, endpoint, send_at)
     }
 }
 
 /// `id` is given only for an event that was emitted in another database.
+#[expect(clippy::too_many_arguments, reason = "the SQL function's parameters")]
 pub(super) fn store(
     id: Option<Id>,
     r#type: Text,
@@ -39,6 +46,8 @@ pub(super) fn store(
     subject: Option<Text>,
     labels: Option<Jsonb>,
     idempotency_key: Option<Text>,
+    endpoint: Option<Text>,
+    send_at: Option<Time>,
 ) -> Result<Id> {
     transaction::require_writable(c"webhooks.emit()");
     check_size(&data)?;
@@ -48,9 +57,14 @@ pub(super) fn store(
     let (account, subject, idempotency_key) =
         (parse_account(&account)?, subject.as_deref(), idempotency_key.as_deref());
     check_length("subject", subject.unwrap_or_default(), outbox::MAX_SUBJECT_BYTES)?;
-    let routing = outbox::routing(account, kind);
+    let routing =
+        outbox::routing_to(account, kind, endpoint.map(|endpoint| find_endpoint(account, &endpoint)).transpose()?);
     check_catalog(&routing, subject)?;
     let mut event = Event { labels, idempotency_key, ..Event::new(account, &data, subject) };
+    if let Some(send_at) = send_at {
+        check_time(send_at, event.created_at)?;
+        event.schedule(send_at);
+    }
     event.id = id.unwrap_or(event.id);
     let id = event.id;
     match idempotency_key.map(|key| claim(account, key, id)).transpose()? {
@@ -69,6 +83,26 @@ pub(super) fn check_text(data: &str) -> Result<()> {
             .hint("Give JSON such as '{\"order\": 42}', or build it with to_json() or json_build_object().")
             .parameter("data")
     })
+}
+
+pub(super) fn find_endpoint(account: &str, id: &str) -> Result<EndpointKey> {
+    as_extension(|| query!("find_endpoint").latest_rows(&[&account, &id.trim()], |row| row.next())).pop().ok_or_else(
+        || {
+            Error::new(code::UNDEFINED_OBJECT, format!("endpoint {} does not exist", quoted(id.trim())))
+                .detail(format!("The account is {}.", quoted(account)))
+                .hint("The view webhooks.endpoints lists the endpoints and their accounts.")
+                .parameter("endpoint")
+        },
+    )
+}
+
+fn check_time(send_at: Time, now: Time) -> Result<()> {
+    if send_at <= now.after(MAX_WAIT) {
+        return Ok(());
+    }
+    Err(Error::new(code::INVALID_PARAMETER, "invalid value for send_at")
+        .detail("It may be at most a year ahead.")
+        .parameter("send_at"))
 }
 
 fn check_size(data: &str) -> Result<()> {

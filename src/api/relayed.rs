@@ -15,7 +15,7 @@ sql_functions! {
     fn emit_relayed(id: Text, r#type: Text, data: Text, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>) -> Result<Option<String>> {
         let stored = parse_id(&id).and_then(|id| {
             emit::check_text(&data)?;
-            emit::store(Some(id), r#type, data, account, subject, labels, idempotency_key)
+            emit::store(Some(id), r#type, data, account, subject, labels, idempotency_key, None, None)
         });
         Ok(stored.err().map(reason))
     }

@@ -1,5 +1,6 @@
 //! Defining, silencing and removing watches. A mistake is refused here, so that no write meets it later.
 
+mod backfill;
 mod stored;
 mod subjects;
 mod subscribers;

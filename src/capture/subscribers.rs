@@ -11,6 +11,7 @@ mod notes;
 mod snapshot;
 
 pub use changes::{DeletedNames, netting};
+pub use events::snapshots;
 pub use notes::note_change;
 
 use super::stored::Trigger;

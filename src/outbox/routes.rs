@@ -3,9 +3,11 @@
 use crate::id::EndpointKey;
 use crate::postgres::invalidation::{self, Freshness};
 use crate::postgres::privilege::as_extension;
+use crate::postgres::spi::Row;
 use crate::postgres::{Oid, catalog};
 use crate::routing::event_type;
 use crate::routing::labels::{Filter, Labels};
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -20,6 +22,8 @@ pub struct Routing {
     pub schema_version: String,
     pub versioned: bool,
     pub available: bool,
+    /// Set for an event that is for one endpoint alone, which is then the only subscriber.
+    pub only_endpoint: Option<EndpointKey>,
     /// In the order of their keys.
     pub subscribers: Vec<Subscriber>,
     /// For a notice, the subjects of those about internal endpoints.
@@ -72,10 +76,16 @@ thread_local! {
 }
 
 pub fn routing(account: &str, kind: &str) -> Rc<Routing> {
+    routing_to(account, kind, None)
+}
+
+pub fn routing_to(account: &str, kind: &str, only_endpoint: Option<EndpointKey>) -> Rc<Routing> {
+    // No type has a space in it.
+    let entry = only_endpoint.map_or(Cow::Borrowed(kind), |endpoint| format!("{kind} {endpoint}").into());
     invalidation::catch_up();
     CACHE.with_borrow_mut(|cache| {
         cache.take_if(|cache| !cache.freshness.is_fresh());
-        if let Some(routing) = cache.as_ref().and_then(|cache| cache.accounts.get(account)?.get(kind)) {
+        if let Some(routing) = cache.as_ref().and_then(|cache| cache.accounts.get(account)?.get(&*entry)) {
             return routing.clone();
         }
         cache.take_if(|cache| cache.size > MAX_CACHED);
@@ -84,9 +94,9 @@ pub fn routing(account: &str, kind: &str) -> Rc<Routing> {
             freshness.depend_on(signal());
             Cache { freshness, accounts: HashMap::new(), size: 0 }
         });
-        let routing = Rc::new(as_extension(|| load(account, kind)));
+        let routing = Rc::new(as_extension(|| load(account, kind, only_endpoint)));
         cache.size += 1 + routing.subscribers.len() + routing.internal_subjects.len();
-        cache.accounts.entry(account.to_owned()).or_default().insert(kind.to_owned(), routing.clone());
+        cache.accounts.entry(account.to_owned()).or_default().insert(entry.into_owned(), routing.clone());
         routing
     })
 }
@@ -101,9 +111,9 @@ fn signal() -> Oid {
 }
 
 /// The cache outlives the transaction, so it must not be filled from an old snapshot.
-fn load(account: &str, kind: &str) -> Routing {
+fn load(account: &str, kind: &str, only_endpoint: Option<EndpointKey>) -> Routing {
     let (patterns, is_notice) = (event_type::matching_patterns(kind), event_type::is_ours(kind));
-    let subscribers = query!("routes").latest_rows(&[&account, &patterns, &is_notice], |row| {
+    let read = |row: &Row| {
         let route = Route {
             endpoint: row.next(),
             revision: row.next(),
@@ -113,7 +123,11 @@ fn load(account: &str, kind: &str) -> Routing {
         };
         let filter = Filter::parse(&row.next::<String>()).expect("checked when it was saved");
         Subscriber { route, filter, is_active: row.next(), own_subject: row.next(), is_internal: row.next() }
-    });
+    };
+    let subscribers = match only_endpoint {
+        Some(endpoint) => query!("route_to").latest_rows(&[&endpoint], read),
+        None => query!("routes").latest_rows(&[&account, &patterns, &is_notice], read),
+    };
     let mut internal_subjects = BTreeSet::new();
     if is_notice && !subscribers.is_empty() {
         internal_subjects.extend(query!("internal_subjects").latest_rows(&[&account], |row| row.next::<String>()));
@@ -121,5 +135,5 @@ fn load(account: &str, kind: &str) -> Routing {
     let described = query!("event_type")
         .latest_rows(&[&event_type::fold(kind), &kind], |row| (row.next(), row.next(), row.next(), row.next()));
     let (name, schema_version, versioned, available) = described.into_iter().next().expect("the query has defaults");
-    Routing { name, schema_version, versioned, available, subscribers, internal_subjects }
+    Routing { name, schema_version, versioned, available, only_endpoint, subscribers, internal_subjects }
 }

@@ -156,7 +156,7 @@ unsafe fn to_json(type_oid: Oid, datum: Datum) -> Datum {
 }
 
 /// Every setting that could change how SQL is read or how a value is written.
-const STANDARD_SETTINGS: [(&CStr, &str); 16] = [
+pub const STANDARD_SETTINGS: [(&CStr, &str); 16] = [
     (c"TimeZone", "GMT"),
     (c"DateStyle", "ISO, MDY"),
     (c"IntervalStyle", "postgres"),

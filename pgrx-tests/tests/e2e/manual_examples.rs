@@ -14,7 +14,7 @@ fn the_references_examples_run() {
     let receiver = Receiver::public(&host);
     Page::read("docs/reference.md").sql().run_rest(&fx.db);
     Page::read("docs/reference/watches.md").sql().run_rest(&fx.db);
-    assert_eq!(fx.db.count("webhooks.events"), 0, "the backfill was muted");
+    assert_eq!(fx.db.count("webhooks.events"), 0, "the inserts were muted or drafts");
 
     let erased = Page::read("docs/reference/events.md").sql().run_rest(&fx.db).pop();
     assert_eq!(erased.unwrap(), "1");

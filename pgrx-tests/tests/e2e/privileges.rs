@@ -4,7 +4,7 @@ use webhooks_e2e::manual::Page;
 use webhooks_e2e::{Cluster, Db, Fixture, Reply};
 
 const OURS: &str = "(SELECT oid FROM pg_namespace WHERE nspname IN ('webhooks', 'webhooks_internal'))";
-const EMITTER_CALLS: &str = "annotate emit flush_watches mute unmute unwatch watch watch_subscribers";
+const EMITTER_CALLS: &str = "annotate backfill emit flush_watches mute unmute unwatch watch watch_subscribers";
 const EMITTER_HELPERS: &str = "capture_row capture_subscriber";
 const MONITOR_CALLS: &str = "activity";
 /// The views call these with their reader's rights.

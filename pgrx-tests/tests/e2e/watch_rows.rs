@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use serde_json::json;
-use webhooks_e2e::Fixture;
 use webhooks_e2e::manual::Page;
+use webhooks_e2e::{Fixture, Host, Receiver};
 
 fn orders(arguments: &str) -> Fixture {
     let fx = Fixture::new();
@@ -214,8 +214,11 @@ fn virtual_generated_columns_are_computed() {
 #[test]
 fn the_manuals_examples_run() {
     let fx = Fixture::new();
-    Page::read("docs/triggers.md").sql().run_rest(&fx.db);
-    let types = fx.db.lines("SELECT type FROM webhooks.events ORDER BY id");
+    let host = Host::unique();
+    let receiver = Receiver::public(&host);
+    Page::read("docs/triggers.md").sql().replace("hooks.example.com", &host.name).run_rest(&fx.db);
+    assert!(receiver.wait_for(2).iter().all(|request| request.event_type() == "orders.snapshot"));
+    let types = fx.db.lines("SELECT type FROM webhooks.events WHERE type <> 'orders.snapshot' ORDER BY id");
     assert_eq!(
         types,
         [

@@ -24,3 +24,16 @@ CREATE TABLE webhooks_internal.expired_success (
 SELECT pg_extension_config_dump('webhooks_internal.expired_success', '');
 
 CREATE INDEX endpoint_deleted ON webhooks_internal.endpoint (account) WHERE deleted_at IS NOT NULL;
+
+ALTER TABLE webhooks_internal.event ADD only_endpoint integer, ADD is_scheduled boolean;
+
+-- The events whose time has not come. One that is erased meanwhile leaves its row until then.
+CREATE TABLE webhooks_internal.scheduled (
+  send_at timestamptz NOT NULL,
+  emitted_at timestamptz NOT NULL,
+  event_id text COLLATE "C" NOT NULL,
+  PRIMARY KEY (send_at, emitted_at)
+) WITH (vacuum_truncate = off);
+SELECT pg_extension_config_dump('webhooks_internal.scheduled', '');
+
+INSERT INTO webhooks_internal.replaced_function SELECT oid FROM pg_proc WHERE pronamespace = 'webhooks'::regnamespace AND proname = 'emit';

@@ -2,13 +2,15 @@
 
 use super::changes::{Changed, DeletedNames, Fact};
 use super::group::Group;
-use super::layout::Role;
+use super::layout::{Role, at};
 use super::snapshot::{self, Json, Named, Subscriber, object};
 use crate::capture::Captured;
+use crate::capture::backfill::{Key, Rows};
 use crate::capture::commit::Erasures;
 use crate::invalid::quoted;
-use crate::postgres::error::{Error, Level, code};
+use crate::postgres::error::{Error, Level, Result, code};
 use crate::settings;
+use std::collections::BTreeSet;
 
 /// Returns how many bytes the subscribers took.
 pub fn emit(group: &Group, batch: &[Changed], deleted: &DeletedNames, erasures: &Erasures) -> usize {
@@ -21,15 +23,13 @@ pub fn emit(group: &Group, batch: &[Changed], deleted: &DeletedNames, erasures: 
         .iter()
         .flat_map(|changed| subscribers.get(&changed.id).into_iter().flatten().map(move |found| (changed, found)));
     for (changed, subscriber) in found {
-        let account = subscriber.account.as_ref().unwrap_or(&group.definition.account);
-        let subject = format!("{}:{}", group.definition.subject(), subscriber.subject_id);
-        let facts = own_facts(changed, subscriber, erasures.last(account, &subject));
+        let (account, subject) = address(group, subscriber);
+        let facts = own_facts(changed, subscriber, erasures.last(&account, &subject));
         if subscriber.is_ambiguous {
             warn_of_shared_id(subscriber);
         }
         let emit = |kind: &str, about| {
-            let (account, subject, data) = (account.clone(), Some(subject.clone()), data(subscriber, about));
-            Captured { account, kind: kind.into(), subject, labels: None, data }.store();
+            event(group, subscriber, kind, about).store();
         };
         life_events(&facts).for_each(|kind| emit(kind, None));
         for (fact, weight) in facts {
@@ -53,6 +53,48 @@ pub fn emit(group: &Group, batch: &[Changed], deleted: &DeletedNames, erasures: 
         }
     }
     subscribers.values().flatten().map(|subscriber| subscriber.json.as_ref().map_or(0, String::len)).sum()
+}
+
+/// Makes an event of each of these subscribers, and returns the keys that it left out. `None` if the watch is broken.
+pub fn snapshots(
+    rows: &Rows,
+    keys: Vec<Key>,
+    may_wait: bool,
+    mut store: impl FnMut(Captured),
+) -> Result<Option<Vec<Key>>> {
+    let Some(group) = Group::locked(rows.table.oid)? else { return Ok(None) };
+    let Some(member) = group.member(Role::Subscribers) else { return Ok(None) };
+    let place = |at: usize| {
+        rows.table
+            .columns
+            .iter()
+            .position(|own| member.columns[at].as_ref().is_some_and(|column| column.index == own.index))
+    };
+    let mut locked = BTreeSet::new();
+    let skipped = rows.lock(keys, may_wait, |row| {
+        let account = group.account(Role::Subscribers, place(at::ACCOUNT).and_then(|at| row.value(at).text()));
+        locked.extend(place(at::KEY).and_then(|place| member.id(at::KEY, row.value(place))).map(|id| (id, account)));
+        Ok(())
+    })?;
+    for (id, namesakes) in snapshot::subscribers(&group, &Vec::from_iter(locked.iter().map(|(id, _)| id))) {
+        for subscriber in
+            namesakes.iter().filter(|subscriber| locked.contains(&(id.clone(), subscriber.account.clone())))
+        {
+            store(event(&group, subscriber, "subscriber.snapshot", None));
+        }
+    }
+    Ok(Some(skipped))
+}
+
+fn event(group: &Group, subscriber: &Subscriber, kind: &str, about: Option<(&str, Named)>) -> Captured {
+    let (account, subject) = address(group, subscriber);
+    Captured { account, kind: kind.into(), subject: Some(subject), labels: None, data: data(subscriber, about) }
+}
+
+/// Its account and its subject.
+fn address(group: &Group, subscriber: &Subscriber) -> (String, String) {
+    let account = subscriber.account.as_ref().unwrap_or(&group.definition.account);
+    (account.clone(), format!("{}:{}", group.definition.subject(), subscriber.subject_id))
 }
 
 /// The facts that this subscriber's account may hear of. A link with no account of its own could be about another

@@ -2,6 +2,7 @@
 
 use super::Watch;
 use super::field::{Field, changed};
+use crate::capture::backfill::{Key, Rows};
 use crate::capture::definition::Operation::{self, Delete, Insert, Update};
 use crate::capture::{Captured, shortened};
 use crate::postgres::datum::Jsonb;
@@ -59,7 +60,31 @@ impl Watch {
         })
     }
 
-    pub(super) fn holds(&self, records: [Record; 2]) -> bool {
+    /// Makes the event for each of these rows that an insert of it would make, and returns the keys that it left out.
+    pub fn snapshots(
+        &self,
+        rows: &Rows,
+        keys: Vec<Key>,
+        may_wait: bool,
+        mut store: impl FnMut(Captured),
+    ) -> Result<Vec<Key>> {
+        let mut places = vec![usize::MAX; self.table.columns.last().map_or(0, |last| last.index + 1)];
+        self.table.columns.iter().enumerate().for_each(|(place, column)| places[column.index] = place);
+        let context = self.definition.context.then_some("");
+        rows.lock(keys, may_wait, |row| {
+            let records = [self.record(None), Record { places: Some(&places), ..self.record(Some(row)) }];
+            let event = self.reading(|| match self.identity(records[1])?.filter(|_| self.holds(records)) {
+                Some(identity) => self.event(Insert, identity, records, context).map(Some),
+                None => Ok(None),
+            })?;
+            event
+                .into_iter()
+                .for_each(|event| store(Captured { kind: format!("{}.snapshot", self.definition.event), ..event }));
+            Ok(())
+        })
+    }
+
+    fn holds(&self, records: [Record; 2]) -> bool {
         self.expressions.condition.as_ref().is_none_or(|condition| condition.evaluate(records, |_| ()).is_some())
     }
 
@@ -80,7 +105,7 @@ impl Watch {
         Ok(Some(Identity { account: account.unwrap_or_else(|| self.definition.account.clone()), subject }))
     }
 
-    pub(super) fn event(
+    fn event(
         &self,
         operation: Operation,
         identity: Identity,
