@@ -14,7 +14,7 @@ SELECT a.attname::text, a.attnum,
   (SELECT pg_get_expr(d.adbin, d.adrelid) FROM pg_attrdef d WHERE a.attgenerated = 'v' AND d.adrelid = $1 AND d.adnum = a.attnum),
   t.typcategory::text,
   loose.oid IS NULL AND (t.typtype = 'e' OR t.oid = ANY ('{int2,int4,int8,text,varchar,uuid}'::regtype[])),
-  a.attcollation, loose.oid::regcollation::text
+  t.oid, a.attcollation, loose.oid::regcollation::text
 FROM typed a JOIN pg_type t ON t.oid = a.base
 LEFT JOIN pg_collation loose ON loose.oid = a.attcollation AND NOT loose.collisdeterministic
 WHERE t.typtype <> 'd'

@@ -5,7 +5,7 @@
 
 use super::definition::Definition;
 use super::table::Table;
-use crate::postgres::error::Result;
+use crate::postgres::error::{Error, Result, code};
 use crate::postgres::privilege::{SAFE_PATH, as_extension, as_role};
 use crate::postgres::render::as_owner;
 use crate::postgres::tree::{Object, Tree};
@@ -75,7 +75,10 @@ pub fn bind(definition: &mut Definition, table: &Table, reading: Reading) -> Res
     let settings = kept.map(|name| (name.to_string_lossy().into_owned(), guc::get(name))).collect();
     definition.binding = Some(Binding { reads: reads.collect(), settings, ..Binding::default() });
     let typed = definition.condition.clone();
-    parsed.write_names(definition, table);
+    parsed.write_names(definition, table)?;
+    if reading == Reading::AsTyped {
+        parsed.objects().for_each(Object::lock);
+    }
     definition.condition = typed;
     let temporary =
         definition.binding.iter().flat_map(|binding| &binding.uses).find(|name| name.starts_with("pg_temp."));
@@ -110,32 +113,35 @@ impl Parsed {
         })
     }
 
-    pub fn condition(&self, table: &Table) -> Option<String> {
-        self.condition.as_ref().map(|tree| as_owner(table.owner, SAFE_PATH, || tree.condition()))
+    pub fn condition(&self, table: &Table) -> Result<Option<String>> {
+        // Printing it locks its tables, which must not last.
+        let print = |tree: &Tree| transaction::attempt(|| as_owner(table.owner, SAFE_PATH, || tree.condition()));
+        let printed = self.condition.as_ref().map(print).transpose()?.transpose();
+        printed.map_err(|why| Error::new(code::WRONG_STATE, format!("could not follow a watch's condition: {why}")))
     }
 
     /// Spells the SQL with the names that things have now.
-    pub fn write_names(&self, definition: &mut Definition, table: &Table) {
-        let Some(binding) = &mut definition.binding else { return };
-        let payload: Vec<_> = self.payload.iter().flat_map(|tree| tree.uses().objects).collect();
-        let objects = self.condition.iter().flat_map(|tree| tree.uses().objects).chain(payload.iter().copied());
-        let (condition, uses) =
-            (self.condition(table), as_owner(table.owner, SAFE_PATH, || objects.map(Object::identity).collect()));
+    pub fn write_names(&self, definition: &mut Definition, table: &Table) -> Result<()> {
+        let Some(binding) = &mut definition.binding else { return Ok(()) };
+        let condition = self.condition(table)?;
         if condition != binding.condition {
             definition.condition.clone_from(&condition);
         }
-        (binding.condition, binding.uses) = (condition, uses);
-        if let Some(name) = payload.first().and_then(|function| function_name(function.oid)) {
+        binding.condition = condition;
+        binding.uses = as_owner(table.owner, SAFE_PATH, || self.objects().map(Object::identity).collect());
+        let function = self.payload.as_ref().and_then(|tree| tree.uses().objects.first().copied());
+        if let Some(name) = function.and_then(|function| function_name(function.oid)) {
             definition.payload = Some(name);
         }
+        Ok(())
+    }
+
+    fn objects(&self) -> impl Iterator<Item = Object> {
+        self.condition.iter().chain(&self.payload).flat_map(|tree| tree.uses().objects)
     }
 
     pub fn functions(&self) -> impl Iterator<Item = Object> {
-        self.condition
-            .iter()
-            .chain(&self.payload)
-            .flat_map(|tree| tree.uses().objects)
-            .filter(|object| object.is_function())
+        self.objects().filter(|object| object.is_function())
     }
 
     /// A function that the SQL would call now, and did not when it was bound.

@@ -5,6 +5,7 @@
 
 mod drops;
 pub mod names;
+mod retyping;
 mod witness;
 
 use super::binding::{self, Reading};
@@ -82,7 +83,8 @@ fn after_migration(statement: Statement) -> Result<()> {
             Trigger::by_ids(&left).into_iter().filter(|left| watches.iter().all(|(found, _)| found.oid != left.oid));
         watches.extend(Vec::from_iter(left.map(|trigger| (trigger, false))));
         for (trigger, is_own) in watches {
-            let witness = witnesses.remove(&trigger.oid.to_u32()).filter(|witness| witness.is_of(&trigger));
+            let witness =
+                witnesses.remove(&trigger.oid.to_u32()).filter(|witness| witness.is_of(&trigger, &scope.effect));
             witness.unwrap_or_else(|| Witness::unseen(trigger.clone())).follow(trigger, &scope.effect, is_own)?;
         }
     }
@@ -122,7 +124,12 @@ fn is_examined(effect: &Effect) -> bool {
     use Effect::*;
     matches!(
         effect,
-        RenamesColumn { .. } | RenamesSchema { .. } | Renames | AltersTable { changes_types: true } | Overloads
+        RenamesColumn { .. }
+            | RenamesSchema { .. }
+            | RenamesLabel { .. }
+            | Renames
+            | AltersTable { may_break: true }
+            | Overloads
     )
 }
 
@@ -134,15 +141,34 @@ fn in_scope(scope: &Scope, relations: &[Oid]) -> Vec<(Trigger, bool)> {
     let word = scope.name.as_ref().and_then(|name| {
         name.split(['"', '\\', '\'']).flat_map(|part| part.split(char::is_control)).max_by_key(|part| part.len())
     });
-    let looks_outside = |trigger: &Trigger| match trigger.stored() {
-        Some(Stored::Table(watch)) => watch.binding.is_some_and(|binding| !binding.uses.is_empty()),
-        Some(Stored::Subscribers(_)) => matches!(scope.effect, Effect::Renames | Effect::RenamesSchema { .. }),
-        None => false,
+    let name = scope.name.as_deref().unwrap_or_default();
+    let looks_outside = |trigger: &Trigger| match (trigger.stored(), &scope.effect) {
+        (Some(_), Effect::RenamesLabel { .. }) => true,
+        (Some(Stored::Table(watch)), effect) => {
+            watch.binding.as_ref().filter(|binding| !binding.uses.is_empty()).is_some_and(|binding| {
+                let also = match effect {
+                    Effect::Overloads => binding.condition.as_ref(),
+                    Effect::RenamesSchema { .. } => Some(&watch.search_path),
+                    _ => None,
+                };
+                binding.uses.iter().chain(also).any(|sql| mentions(sql, name))
+            })
+        }
+        (Some(Stored::Subscribers(watch)), Effect::Renames) => watch.subscribers.1 == name,
+        (Some(Stored::Subscribers(watch)), Effect::RenamesSchema { .. }) => watch.subscribers.0 == name,
+        _ => false,
     };
     let others = word.map(Trigger::mentioning).unwrap_or_default().into_iter().filter(looks_outside);
     let others: Vec<_> =
         others.filter(|other| own.iter().all(|own| own.oid != other.oid)).map(|other| (other, false)).collect();
     own.into_iter().map(|trigger| (trigger, true)).chain(others).collect()
+}
+
+/// Whether the SQL has the name as a whole word. An empty one stands for any.
+fn mentions(sql: &str, name: &str) -> bool {
+    let (name, is_letter) = (name.replace('"', "\"\""), |c: char| c.is_alphanumeric() || c == '_');
+    let is_whole = |(at, _)| !sql[..at].ends_with(is_letter) && !sql[at + name.len()..].starts_with(is_letter);
+    name.is_empty() || sql.match_indices(&name).any(is_whole)
 }
 
 /// Such as `the watch for "orders" on table "orders"`.
@@ -154,5 +180,5 @@ fn refusal(trigger: &Trigger, stored: &Stored, why: String) -> Error {
     let function = if trigger.is_subscriber { "watch_subscribers" } else { "watch" };
     Error::new(code::DEPENDENT_OBJECTS, format!("this would break {}", describe(trigger, stored)))
         .detail(why)
-        .hint(format!("In the same transaction, first redefine the watch with webhooks.{function}(), or remove it with webhooks.unwatch()."))
+        .hint(format!("In the same transaction, first redefine the watch with webhooks.{function}(), or webhooks.unwatch() the table and watch it again afterwards."))
 }

@@ -3,7 +3,7 @@
 use super::definition::{self, Operation};
 use super::renamed::Loss;
 use super::subscribers::layout;
-use super::table::Table;
+use super::table::{Column, Table};
 use crate::postgres::catalog::{identifier, literal};
 use crate::postgres::datum::Jsonb;
 use crate::postgres::privilege::as_extension;
@@ -39,6 +39,13 @@ impl Stored {
         match self {
             Self::Table(watch) => watch.drop_column(column),
             Self::Subscribers(watch) => watch.drop_column(column),
+        }
+    }
+
+    pub fn account_column<'a>(&self, table: &'a Table) -> Option<&'a Column> {
+        match self {
+            Self::Table(watch) => watch.renamed.find(watch.account_column.as_ref()?, table),
+            Self::Subscribers(watch) => watch.renamed.find(watch.column(watch.role, watch.role.account_at())?, table),
         }
     }
 

@@ -13,6 +13,8 @@ pub struct Table {
     pub row_type: Oid,
     pub is_ordinary: bool,
     pub is_partitioned: bool,
+    /// Two rows can then have one key for a while.
+    pub has_deferrable_key: bool,
     pub namespace: Oid,
     pub columns: Vec<Column>,
 }
@@ -34,6 +36,7 @@ pub struct Column {
     pub category: String,
     /// Equal values have the same text, as 1.0 and 1.00 do not.
     pub has_one_spelling: bool,
+    pub base_type: Oid,
     pub collation: Oid,
     /// Its name, if it calls different strings equal.
     pub loose_collation: Option<String>,
@@ -64,6 +67,7 @@ impl Table {
                 computed_from: row.next(),
                 category: row.next(),
                 has_one_spelling: row.next(),
+                base_type: row.next(),
                 collation: row.next(),
                 loose_collation: row.next(),
             });
@@ -75,6 +79,7 @@ impl Table {
                 row_type: row.next(),
                 is_ordinary: row.next(),
                 is_partitioned: row.next(),
+                has_deferrable_key: row.next(),
                 namespace: row.next(),
                 columns: columns.clone(),
             });

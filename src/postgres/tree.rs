@@ -47,6 +47,18 @@ impl Object {
         self.class == pg_sys::RelationRelationId && self.column == 0
     }
 
+    /// Until the transaction ends, it can be neither renamed nor dropped.
+    pub fn lock(self) {
+        let mode = pg_sys::AccessShareLock as pg_sys::LOCKMODE;
+        // SAFETY: we are in a transaction. The object need not exist.
+        unsafe {
+            match self.class {
+                pg_sys::RelationRelationId => pg_sys::LockRelationOid(self.oid, mode),
+                class => pg_sys::LockDatabaseObject(class, self.oid, 0, mode),
+            }
+        }
+    }
+
     /// Its qualified name, as `pg_identify_object` gives it.
     pub fn identity(self) -> String {
         let address = pg_sys::ObjectAddress { classId: self.class, objectId: self.oid, objectSubId: self.column };

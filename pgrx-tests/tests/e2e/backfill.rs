@@ -20,18 +20,27 @@ fn orders(count: usize, arguments: &str) -> Fixture {
 fn each_row_is_sent_as_an_insert_would_be_to_its_own_account() {
     let fx = orders(4, ", account_column => 'org', condition => 'NEW.total <> 3', label_columns => '{total}'");
     fx.endpoint_with("crm", r#"account => 'a', events => '{other.*}', filter => '{"total": ["4"]}'"#);
-    let sent = |arguments: &str| fx.db.summary_of(&format!("CALL webhooks.backfill('orders' {arguments})"), &["record,total"]);
-    let [one, two, four] = ["default|orders.snapshot|orders:1|1", "a|orders.snapshot|orders:2|2", "a|orders.snapshot|orders:4|4"];
+    let sent =
+        |arguments: &str| fx.db.summary_of(&format!("CALL webhooks.backfill('orders' {arguments})"), &["record,total"]);
+    let [one, two, four] =
+        ["default|orders.snapshot|orders:1|1", "a|orders.snapshot|orders:2|2", "a|orders.snapshot|orders:4|4"];
     assert_eq!(sent(""), [one, two, four]);
     assert_eq!(sent(", account => 'default'"), [one]);
     assert_eq!(sent(", after => '{2}'"), [four]);
     assert_eq!(sent(", account => 'a', endpoint => 'crm'"), [four]);
     assert_eq!(fx.db.value("SELECT endpoint, subject FROM webhooks.deliveries"), "crm|orders:4");
-    assert!(fx.db.warnings_of("CALL webhooks.backfill('orders', account => 'a', endpoint => 'crm')").contains("ordered"));
-    for (arguments, parameter) in [("endpoint => 'crm'", "account"), ("event => 'nope'", "event"), ("after => '{1,2}'", "after")] {
+    assert!(
+        fx.db.warnings_of("CALL webhooks.backfill('orders', account => 'a', endpoint => 'crm')").contains("ordered")
+    );
+    for (arguments, parameter) in
+        [("endpoint => 'crm'", "account"), ("event => 'nope'", "event"), ("after => '{1,2}'", "after")]
+    {
         fx.db.error(&format!("CALL webhooks.backfill('orders', {arguments})")).assert_column(parameter);
     }
-    fx.cluster.create_user("other", "IN ROLE webhooks_emitter").error("CALL webhooks.backfill('orders')").assert_sqlstate("42501");
+    fx.cluster
+        .create_user("other", "IN ROLE webhooks_emitter")
+        .error("CALL webhooks.backfill('orders')")
+        .assert_sqlstate("42501");
 }
 
 #[test]
@@ -68,7 +77,9 @@ fn under_concurrent_updates_an_ordered_receiver_ends_with_the_tables_state() {
     });
     fx.db.wait_until_drained();
     let records = fx.receiver.requests().into_iter().map(|request| request.data()["record"].take());
-    let received = BTreeMap::from_iter(records.map(|record| (record["id"].as_i64(), format!("{}|{}", record["id"], record["total"]))));
+    let received = BTreeMap::from_iter(
+        records.map(|record| (record["id"].as_i64(), format!("{}|{}", record["id"], record["total"]))),
+    );
     assert_eq!(Vec::from_iter(received.into_values()), fx.db.lines("SELECT id, total FROM orders ORDER BY id"));
     assert_eq!(fx.db.count("webhooks.events WHERE type = 'orders.snapshot' AND state_version IS NOT NULL"), 600);
 }
@@ -86,5 +97,9 @@ fn subscribers_come_whole_and_keys_may_be_of_any_type() {
     );
     let events = fx.db.events_of("CALL webhooks.backfill('people')");
     assert_eq!((events.len(), fx.db.int("SELECT count(DISTINCT subject) FROM webhooks.events")), (40, 40));
-    assert!(events.iter().all(|(kind, data)| kind == "subscriber.snapshot" && data["subscriber"]["tags"][0]["name"] == "vip"));
+    assert!(
+        events
+            .iter()
+            .all(|(kind, data)| kind == "subscriber.snapshot" && data["subscriber"]["tags"][0]["name"] == "vip")
+    );
 }

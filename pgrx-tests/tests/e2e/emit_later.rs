@@ -15,7 +15,11 @@ fn an_event_for_one_endpoint_reaches_it_and_no_other_ever() {
     assert_eq!(fx.db.routed_to("'order.paid', '{}', endpoint => 'crm'"), "");
     fx.db.call("enable_endpoint('crm')");
     assert_eq!(["all", "crm"].map(|id| fx.db.call(&format!("recover('{id}', '-infinity')"))), ["0", "1"]);
-    fx.db.assert_refuses("emit('order.paid', '{}', account => 'other', endpoint => 'crm')", "endpoint", "does not exist");
+    fx.db.assert_refuses(
+        "emit('order.paid', '{}', account => 'other', endpoint => 'crm')",
+        "endpoint",
+        "does not exist",
+    );
 }
 
 #[test]
@@ -36,7 +40,12 @@ fn a_scheduled_event_goes_to_the_endpoints_of_its_time_and_takes_its_version_the
     let bodies = Vec::from_iter(fx.receiver.wait_for(300).iter().map(|request| request.json()));
     assert_eq!(Vec::from_iter(bodies.iter().map(|body| body["data"].as_i64().unwrap())), Vec::from_iter(1..=300));
     assert!(bodies.is_sorted_by(|one, next| one["state_version"].as_i64() < next["state_version"].as_i64()));
-    assert_eq!(fx.db.count("webhooks.deliveries d JOIN webhooks.events e ON e.id = d.event_id WHERE d.created_at < e.created_at"), 0);
+    assert_eq!(
+        fx.db.count(
+            "webhooks.deliveries d JOIN webhooks.events e ON e.id = d.event_id WHERE d.created_at < e.created_at"
+        ),
+        0
+    );
     fx.db.assert_refuses("emit('a.b', '{}', send_at => now() + '2 years')", "send_at", "a year ahead");
 }
 
@@ -65,7 +74,10 @@ fn it_outlasts_the_worker_a_restart_and_a_dump() {
     fx.cluster.restart();
     fx.db.wait_for_delivery(&event, "state = 'success'");
     let restored = fx.cluster.restore("restored", &dump);
-    restored.execute(&format!("SELECT webhooks.import_key('{}'), webhooks.release_all('send')", fx.db.call("export_key()")));
+    restored.execute(&format!(
+        "SELECT webhooks.import_key('{}'), webhooks.release_all('send')",
+        fx.db.call("export_key()")
+    ));
     restored.wait_for_delivery(&event, "state = 'success'");
     assert_eq!(restored.count("webhooks.deliveries"), 1);
 }

@@ -45,7 +45,8 @@ fn accounts_that_use_the_same_ids_see_only_their_own() {
     );
     assert_eq!(summary("DELETE FROM tags WHERE account = 'b'"), [""; 0]);
 
-    fx.db.execute("ALTER TABLE links DROP account");
+    fx.db.error("ALTER TABLE links DROP account").assert_sqlstate("2BP01");
+    fx.db.execute(&WATCH.replace(')', r#", columns => '{"subscriber_tags.account": null}')"#));
     assert!(fx.db.warnings_of("DELETE FROM links").contains("cannot be told apart"));
     assert_eq!(
         summary("UPDATE people SET status = 'y' WHERE account = 'b'"),
@@ -202,4 +203,16 @@ fn a_large_transaction_takes_bounded_memory_and_an_oversized_input_fails_alone()
 #[ignore = "long; run by make soak"]
 fn soak_a_million_subscribers_change_in_bounded_memory() {
     changes_fit_in_memory(1_000_000, 64);
+}
+
+#[test]
+fn a_form_that_was_submitted_before_a_move_goes_to_the_old_account_with_ids_alone() {
+    let fx = Fixture::new();
+    fx.db.run_project_file("examples/subscribers.sql");
+    fx.db.execute("INSERT INTO subscribers (account, email) VALUES ('a', 'old'); INSERT INTO forms (name) VALUES ('Footer')");
+    let steps = "INSERT INTO form_submissions (form_id, subscriber_id) SELECT f.id, s.id FROM forms f, subscribers s;
+        UPDATE subscribers SET account = 'b', email = 'new'";
+    let sent = fx.db.summary_of(steps, &["subscriber,email"]);
+    let without_subjects = sent.iter().map(|line| line.split('|').filter(|part| !part.contains(':')).collect::<Vec<_>>().join(" "));
+    assert_eq!(Vec::from_iter(without_subjects), ["a form.submitted NULL", "b subscriber.created new"]);
 }

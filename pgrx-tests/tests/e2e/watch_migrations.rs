@@ -71,6 +71,7 @@ fn a_migration_that_would_change_the_meaning_is_refused_until_the_watch_is_redef
         "DROP total",
         "ALTER status TYPE int USING 0",
         "ALTER status TYPE jsonb USING '0'",
+        "ALTER org TYPE numeric USING 7",
         "ADD copy text; ALTER TABLE orders RENAME org TO former; ALTER TABLE orders RENAME copy TO org",
     ] {
         let error = fx.db.error(&format!("ALTER TABLE orders {change}"));
@@ -212,4 +213,61 @@ fn a_watch_that_is_defined_while_a_migration_waits_is_not_missed() {
 
     fx.db.execute("BEGIN; SELECT webhooks.watch('orders', '{id}', condition => 'NEW.amount > 1')");
     fx.db.race("COMMIT", || migration.error("ALTER TABLE orders RENAME amount TO total")).assert_sqlstate("2BP01");
+}
+
+#[test]
+fn an_enum_can_replace_text_or_another_enum_and_its_labels_are_followed() {
+    let fx = Fixture::new();
+    fx.db.execute(
+        r#"CREATE TABLE orders (id int PRIMARY KEY, org text, status text, total int, email text, first_name text, registered_at date);
+           SELECT webhooks.watch('orders', '{id,total}', account_column => 'org', condition => $$NEW.status IN ('paid', 'sent')$$)"#,
+    );
+    for change in [
+        r#"CREATE TYPE "Status" AS ENUM ('new', 'paid', 'sent'); ALTER TABLE orders ALTER status TYPE "Status" USING status::"Status""#,
+        r#"CREATE TYPE "Status_new" AS ENUM ('new', 'paid', 'sent', 'unsubscribed');
+           ALTER TABLE orders ALTER status TYPE "Status_new" USING status::text::"Status_new";
+           ALTER TYPE "Status" RENAME TO "Status_old"; ALTER TYPE "Status_new" RENAME TO "Status"; DROP TYPE "Status_old""#,
+    ] {
+        fx.db.execute(change);
+        sends_the_paid_row(&fx.db);
+    }
+    fx.db.execute("SELECT webhooks.watch('orders', '{id}', condition => $$NEW.status::text = 'paid'$$), webhooks.watch_subscribers('orders')");
+    fx.db.error(r#"ALTER TYPE "Status" RENAME VALUE 'paid' TO 'settled'"#).assert_sqlstate("2BP01");
+    fx.db.execute(r#"ALTER TYPE "Status" RENAME VALUE 'unsubscribed' TO 'gone'"#);
+    assert_eq!(fx.db.types_of("UPDATE orders SET status = 'gone' WHERE id = 2"), "subscriber.unsubscribed");
+}
+
+#[test]
+fn losing_the_primary_key_warns_and_is_refused_for_a_watch_at_commit() {
+    let fx = orders("'{id}'");
+    let replace = |key| format!("ALTER TABLE orders DROP CONSTRAINT orders_pkey, ADD PRIMARY KEY ({key})");
+    assert_eq!(fx.db.warnings_of(&replace("id")), "");
+    assert!(fx.db.warnings_of(&replace("org, id")).contains("has lost the primary key"));
+    fx.db.call("watch('orders', '{total}', at_commit => true)");
+    fx.db.error("ALTER TABLE orders DROP id CASCADE").assert_sqlstate("2BP01");
+}
+
+#[test]
+fn a_column_that_is_replaced_with_a_wider_copy_fails_no_open_session() {
+    let fx = Fixture::new();
+    Page::read("docs/triggers.md").section("Watching a table").sql().run_rest(&fx.db);
+    fx.cluster.connect().execute(
+        "ALTER TABLE orders ADD wider bigint DEFAULT 7; ALTER TABLE orders RENAME total TO former; ALTER TABLE orders RENAME wider TO total",
+    );
+    fx.db.execute("UPDATE orders SET status = 'new'");
+    assert_eq!(fx.db.events_of("UPDATE orders SET status = 'paid'")[1].1["amount"], 7);
+}
+
+#[test]
+fn a_migration_waits_only_for_the_watches_that_it_touches() {
+    let fx = Fixture::new();
+    fx.db.execute(&format!("{ORDERS}; CREATE FUNCTION is_ok(int) RETURNS boolean RETURN true; CREATE TABLE \"order\" (id int)"));
+    let migration = fx.cluster.connect();
+    fx.db.execute("BEGIN; SELECT webhooks.watch('orders', '{id}', condition => 'is_ok(NEW.id)')");
+    fx.db.race("COMMIT", || migration.error("ALTER FUNCTION is_ok RENAME TO is_fine")).assert_sqlstate("2BP01");
+    fx.db.execute("BEGIN; LOCK orders");
+    migration.execute(
+        r#"SET lock_timeout = '5 s'; ALTER TABLE "order" ALTER id TYPE bigint; ALTER TABLE "order" RENAME id TO uid;
+           CREATE FUNCTION ok() RETURNS int RETURN 1"#,
+    );
 }

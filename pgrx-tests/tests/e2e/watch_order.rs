@@ -264,3 +264,14 @@ fn replaying_each_accounts_events_rebuilds_its_rows() {
         assert!(db.count("webhooks.events") > 100);
     }
 }
+
+#[test]
+fn rows_that_trade_deferrable_keys_give_their_net_change() {
+    let fx = Fixture::new();
+    fx.db.execute(
+        "CREATE TABLE orders (id int PRIMARY KEY DEFERRABLE, total int); SELECT webhooks.watch('orders', '{*}');
+         INSERT INTO orders VALUES (1, 10), (2, 20)",
+    );
+    fx.db.execute("UPDATE orders SET id = id + 1");
+    assert_eq!(Vec::from_iter(replayed(&fx.db, "orders").into_values()), [json!({"id": 2, "total": 10}), json!({"id": 3, "total": 20})]);
+}

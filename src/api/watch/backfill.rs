@@ -5,7 +5,7 @@ use crate::api::emit::find_endpoint;
 use crate::capture::backfill::{Key, Rows};
 use crate::capture::definition::Operation;
 use crate::capture::stored::{Stored, Trigger};
-use crate::capture::subscribers::{self, layout::Role, layout::at};
+use crate::capture::subscribers::{self, layout::Role};
 use crate::capture::table::Table;
 use crate::capture::watch::Watch;
 use crate::capture::{self, Captured, MEND};
@@ -36,16 +36,11 @@ sql_functions! {
         let table = owned_table(relation, "relation")?;
         let (trigger, stored) = find_watch(&table, event.as_deref())?;
         let key = check_key(&table, key)?;
-        let (fallback, column, types) = match &stored {
-            Stored::Table(watch) => {
-                let column = watch.account_column.as_ref().and_then(|known| watch.renamed.find(known, &table));
-                (&watch.account, column, Operation::ALL.map(|operation| watch.event_type(operation)).into())
-            }
-            Stored::Subscribers(watch) => {
-                let column = watch.column(Role::Subscribers, at::ACCOUNT).and_then(|known| watch.renamed.find(known, &table));
-                (&watch.account, column, vec!["subscriber.created".into(), "subscriber.updated".into()])
-            }
+        let (fallback, types) = match &stored {
+            Stored::Table(watch) => (&watch.account, Operation::ALL.map(|operation| watch.event_type(operation)).into()),
+            Stored::Subscribers(watch) => (&watch.account, vec!["subscriber.created".into(), "subscriber.updated".into()]),
         };
+        let column = stored.account_column(&table);
         let account = check_account(account.as_deref(), fallback, column.is_some(), endpoint.is_some())?;
         let endpoint = endpoint.zip(account).map(|(endpoint, account)| find_endpoint(account, &endpoint)).transpose()?;
         let mut backfill = Backfill { account, endpoint, types, count: 0, is_any_unordered: false };

@@ -74,7 +74,7 @@ fn warn_before_binding(trigger: &Trigger) -> Result<()> {
     if let Stored::Table(watch) = &stored
         && let [Ok(stored), Ok(typed)] =
             [Parsed::new(watch, &table, Reading::AsStored)?, Parsed::new(watch, &table, Reading::AsTyped)?]
-        && stored.condition(&table) != typed.condition(&table)
+        && stored.condition(&table)? != typed.condition(&table)?
     {
         let hint = "It is kept so. To have it read as this session would, define the watch again.";
         warn("reads the dates in its condition month first and in UTC", hint.into());

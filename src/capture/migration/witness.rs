@@ -1,15 +1,16 @@
 //! What a watch meant before a statement, to hold it to afterwards.
 
-use super::{names, refusal};
+use super::{describe, names, refusal, retyping};
 use crate::capture::binding::{Parsed, Reading};
 use crate::capture::definition::Definition;
 use crate::capture::stored::{Stored, Trigger};
+use crate::capture::subscribers::layout::{Role, at};
 use crate::capture::subscribers::{self, family::Relative};
 use crate::capture::table::Table;
 use crate::postgres::Oid;
-use crate::postgres::catalog::identifier;
+use crate::postgres::catalog::{identifier, literal};
 use crate::postgres::ddl::Effect;
-use crate::postgres::error::Result;
+use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::privilege::as_extension;
 
 pub struct Witness {
@@ -27,9 +28,9 @@ impl Witness {
         match witness.trigger.stored().zip(witness.table.as_ref()) {
             Some((Stored::Table(watch), table)) => {
                 witness.parsed = parse(&watch, table)?.ok();
-                witness.was_sound = witness.parsed.is_some();
+                witness.was_sound = witness.parsed.is_some() && lost_key(&watch, table).is_none();
             }
-            _ if changes_types(effect) => {
+            _ if alters_table(effect) => {
                 witness.was_sound = subscribers::faults(&witness.trigger)?.is_some_and(|faults| faults.is_empty());
             }
             _ => witness.subscribers = Relative::new(witness.trigger.clone()).and_then(|own| own.subscribers()),
@@ -42,8 +43,9 @@ impl Witness {
         Self { trigger, was_sound: true, parsed: None, table: None, subscribers: None }
     }
 
-    pub fn is_of(&self, trigger: &Trigger) -> bool {
-        self.trigger.argument == trigger.argument
+    /// Dropping a column changes the definition in between.
+    pub fn is_of(&self, trigger: &Trigger, effect: &Effect) -> bool {
+        self.trigger.argument == trigger.argument || alters_table(effect)
     }
 
     /// `is_own` says that the statement changed the watch's own table.
@@ -62,22 +64,39 @@ impl Witness {
             names::leave(&self.trigger, &stored);
         }
         let fault = match &mut stored {
-            Stored::Table(watch) => self.follow_sql(watch, &table, effect)?,
+            Stored::Table(watch) => self.follow_sql(watch, &table, effect)?.or_else(|| lost_key(watch, &table)),
             Stored::Subscribers(watch) => {
                 if let Some(head) = self.subscribers.and_then(|head| Table::read(head, &Default::default())) {
                     (watch.subscribers, watch.subscribers_oid) = ((head.schema, head.name), head.oid.to_u32());
                 }
-                changes_types(effect)
-                    .then(|| subscribers::faults(&trigger))
-                    .transpose()?
-                    .flatten()
-                    .and_then(|mut faults| faults.pop())
+                let status =
+                    watch.column(Role::Subscribers, at::STATUS).and_then(|known| watch.renamed.find(known, &table));
+                if let Effect::RenamesLabel { of, old, new } = effect
+                    && status.is_some_and(|column| column.base_type == *of)
+                    && watch.unsubscribed_status.to_lowercase() == old.trim().to_lowercase()
+                {
+                    watch.unsubscribed_status = new.trim().to_owned();
+                }
+                let faults = alters_table(effect).then(|| subscribers::faults(&trigger)).transpose()?;
+                faults.flatten().and_then(|mut faults| faults.pop())
             }
         };
-        match fault.filter(|_| self.was_sound) {
-            Some(why) => return Err(refusal(&trigger, &stored, why)),
-            None => trigger.rewrite(&stored),
+        let fault = fault.or_else(|| retyping::changed_accounts(&stored, self.table.as_ref()?, &table));
+        if let Some(why) = fault.filter(|_| self.was_sound) {
+            return Err(refusal(&trigger, &stored, why));
         }
+        if !trigger.is_subscriber && self.table.as_ref().is_some_and(|before| has_changed_key(before, &table)) {
+            Error::new(
+                code::WARNING,
+                format!("{} has lost the primary key that gave its subjects", describe(&trigger, &stored)),
+            )
+            .detail(
+                "Subjects follow the table's present key, so order and erase do not connect them with earlier events.",
+            )
+            .hint("If the key is not added again as it was, watch the table under a new event, and backfill.")
+            .report(Level::Warning);
+        }
+        trigger.rewrite(&stored);
         Ok(())
     }
 
@@ -87,36 +106,62 @@ impl Witness {
             let [old, new] = [old, new].map(|name| format!(", {}, ", identifier(name)));
             watch.search_path = format!(", {}", watch.search_path).replace(&old, &new).split_off(2);
         }
-        match &self.parsed {
-            Some(parsed) if changes_types(effect) => {
-                recompile(parsed.functions().map(|function| function.oid).collect())
+        if let Some(parsed) = &self.parsed {
+            if !alters_table(effect) {
+                parsed.write_names(watch, table)?;
             }
-            Some(parsed) => parsed.write_names(watch, table),
-            None => {}
+            if alters_table(effect) || matches!(effect, Effect::RenamesColumn { .. }) {
+                recompile(parsed);
+            }
         }
-        Ok(parse(watch, table)?.err().or_else(|| self.retyped_column(watch, table)))
-    }
-
-    /// A cast in the condition may still parse, and then fail on every row or never match.
-    fn retyped_column(&self, watch: &Definition, table: &Table) -> Option<String> {
-        let is_text = |category: &str| matches!(category, "S" | "E");
-        watch.binding.as_ref()?.reads.iter().find_map(|known| {
-            let now = watch.renamed.find(known, table)?;
-            let before = self.table.as_ref()?.columns.iter().find(|column| column.index == now.index)?;
-            (before.category != now.category && !(is_text(&before.category) && is_text(&now.category))).then(|| {
-                format!("Its condition reads column \"{}\" as {}, not as {}.", now.name, before.key_type, now.key_type)
-            })
-        })
+        let mut fault = parse(watch, table)?.err();
+        let Some(before) = &self.table else { return Ok(fault) };
+        if fault.is_some()
+            && let Some(mut loosened) = retyping::with_untyped_constants(watch, before, table)
+            && let Ok(parsed) = parse(&loosened, table)?
+        {
+            parsed.write_names(&mut loosened, table)?;
+            (*watch, fault) = (loosened, None);
+        }
+        Ok(fault
+            .or_else(|| retyping::outdated_cast(watch, before, table))
+            .or_else(|| outdated_label(watch, table, effect)))
     }
 }
 
 /// In every open session, PL/pgSQL would go on expecting the old types of a record's fields, and fail the write.
-fn recompile(functions: Vec<Oid>) {
-    as_extension(|| query!("touch_functions").latest_rows(&[&functions], |_| ()));
+fn recompile(parsed: &Parsed) {
+    let functions: Vec<_> = parsed.functions().map(|function| function.oid).collect();
+    if !functions.is_empty() {
+        as_extension(|| query!("touch_functions").latest_rows(&[&functions], |_| ()));
+    }
 }
 
-fn changes_types(effect: &Effect) -> bool {
+fn alters_table(effect: &Effect) -> bool {
     matches!(effect, Effect::AltersTable { .. })
+}
+
+fn lost_key(watch: &Definition, table: &Table) -> Option<String> {
+    (watch.at_commit && table.primary_key().is_empty()).then(|| "It emits at commit, which needs a primary key.".into())
+}
+
+fn has_changed_key(before: &Table, now: &Table) -> bool {
+    let [before, now] =
+        [before, now].map(|table| Vec::from_iter(table.primary_key().iter().map(|column| column.index)));
+    !before.is_empty() && before != now
+}
+
+/// A label is followed as a value of its type, but not as text.
+fn outdated_label(watch: &Definition, table: &Table, effect: &Effect) -> Option<String> {
+    let (Effect::RenamesLabel { of, old, .. }, Some(binding)) = (effect, &watch.binding) else { return None };
+    let column = binding
+        .reads
+        .iter()
+        .filter_map(|known| watch.renamed.find(known, table))
+        .find(|column| column.base_type == *of)?;
+    let is_compared = binding.condition.as_ref()?.contains(&format!("{}::", literal(old)));
+    (is_compared && retyping::is_cast(binding, column))
+        .then(|| format!("Its condition compares column \"{}\" with the text {}.", column.name, literal(old)))
 }
 
 /// It plans nothing, since a function's body is its author's concern.

@@ -3,6 +3,7 @@
 use super::changes::{Changed, DeletedNames, Fact};
 use super::group::Group;
 use super::layout::{Role, at};
+use super::member::Id;
 use super::snapshot::{self, Json, Named, Subscriber, object};
 use crate::capture::Captured;
 use crate::capture::backfill::{Key, Rows};
@@ -31,6 +32,18 @@ pub fn emit(group: &Group, batch: &[Changed], deleted: &DeletedNames, erasures: 
         let emit = |kind: &str, about| {
             event(group, subscriber, kind, about).store();
         };
+        // The account that it has left hears of its forms, but sees nothing of the subscriber as it is now.
+        for (form, weight) in forms_before_move(changed, subscriber) {
+            let Some((account, form)) =
+                changed.first_account.as_ref().zip(forms.get(form, changed.first_account.as_deref()))
+            else {
+                continue;
+            };
+            let hidden = Subscriber::only_id(subscriber, account);
+            for _ in 0..weight {
+                event(group, &hidden, "form.submitted", Some(("form", form.clone()))).store();
+            }
+        }
         life_events(&facts).for_each(|kind| emit(kind, None));
         for (fact, weight) in facts {
             let name = fact.target().and_then(|(role, id)| {
@@ -101,7 +114,7 @@ fn address(group: &Group, subscriber: &Subscriber) -> (String, String) {
 /// subscriber with the same id, or about the account that this one has left.
 fn own_facts<'a>(changed: &'a Changed, subscriber: &Subscriber, erased_before: u64) -> Vec<(&'a Fact, i32)> {
     let exists = changed.facts.get(&(Fact::Exists, subscriber.account.clone()));
-    let arrived = exists.filter(|_| changed.has_moved).map_or(0, |sum| sum.number);
+    let arrived = arrival(changed, subscriber);
     let facts = changed.facts.iter().filter(|((fact, account), sum)| {
         let is_own = match account {
             Some(_) => *account == subscriber.account,
@@ -112,6 +125,26 @@ fn own_facts<'a>(changed: &'a Changed, subscriber: &Subscriber, erased_before: u
         is_own && sum.number >= erased_before && exists.is_none_or(|exists| exists.weight > 0 && sum.weight > 0)
     });
     facts.map(|((fact, _), sum)| (fact, sum.weight)).collect()
+}
+
+fn forms_before_move<'a>(changed: &'a Changed, subscriber: &Subscriber) -> impl Iterator<Item = (&'a Id, i32)> {
+    let arrived = arrival(changed, subscriber);
+    changed.facts.iter().filter_map(move |((fact, account), sum)| match fact {
+        Fact::Submitted(form) if sum.number < arrived && (account.is_none() || *account == changed.first_account) => {
+            Some((form, sum.weight))
+        }
+        _ => None,
+    })
+}
+
+/// The number of the entry that moved the subscriber to its account, or 0.
+fn arrival(changed: &Changed, subscriber: &Subscriber) -> u64 {
+    let has_left =
+        |first: &String| changed.facts.get(&(Fact::Exists, Some(first.clone()))).is_none_or(|sum| sum.weight < 0);
+    let exists = changed.facts.get(&(Fact::Exists, subscriber.account.clone()));
+    exists
+        .filter(|_| changed.has_moved && changed.first_account.as_ref().is_some_and(has_left))
+        .map_or(0, |sum| sum.number)
 }
 
 fn life_events(facts: &[(&Fact, i32)]) -> impl Iterator<Item = &'static str> + use<> {

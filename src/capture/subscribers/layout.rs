@@ -173,7 +173,7 @@ impl Definition {
 
     /// What the column is to the watch, if it cannot do without it.
     fn job(&self, at: usize) -> Option<&'static str> {
-        let is_account = (self.role, at) == (Role::Subscribers, at::ACCOUNT);
+        let is_account = at == self.role.account_at();
         is_account.then_some(ACCOUNT_JOB).or((at < self.role.id_count()).then_some("one of its ids"))
     }
 

@@ -55,6 +55,15 @@ fn may_share(one: Option<&str>, other: Option<&str>) -> bool {
 }
 
 impl Subscriber {
+    pub fn only_id(&self, account: &str) -> Self {
+        Self {
+            account: Some(account.into()),
+            subject_id: self.subject_id.clone(),
+            id: self.id.clone(),
+            ..Self::default()
+        }
+    }
+
     pub fn links_to(&self, tag: &Id) -> i32 {
         self.linked_tags.iter().filter(|linked| *linked == tag).count() as i32
     }

@@ -2,6 +2,7 @@
 
 use super::Watch;
 use crate::capture::cache::{Cache, Cached};
+use crate::capture::definition::Operation;
 use crate::capture::moves::{self, Departure};
 use crate::capture::stored::Trigger;
 use crate::capture::table::Table;
@@ -47,7 +48,8 @@ pub fn fire(firing: &Firing) -> Result<()> {
     };
     let [old, new] =
         [&firing.old, &firing.new].map(|row| Record { places: places.as_deref(), ..watch.record(row.as_ref()) });
-    if watch.definition.at_commit {
+    // While two rows share a key, no order of their events would rebuild the table.
+    if watch.definition.at_commit || (watch.table.has_deferrable_key && watch.definition.operations == Operation::ALL) {
         return watch.note([old, new]);
     }
     if !watch.table.is_partitioned {

@@ -14,10 +14,16 @@ pub enum Effect {
         old: String,
         new: String,
     },
+    RenamesLabel {
+        of: Oid,
+        old: String,
+        new: String,
+    },
     /// Or moves to another schema.
     Renames,
+    /// It `may_break` a watch if it changes a type, or drops a column or a key.
     AltersTable {
-        changes_types: bool,
+        may_break: bool,
     },
     /// A function or an operator, which could take calls that were meant for another.
     Overloads,
@@ -67,15 +73,24 @@ impl Statement {
                     )
                 }
                 T_AlterEnumStmt => {
-                    (Effect::Renames, none, name_parts((*node.cast::<pg_sys::AlterEnumStmt>()).typeName).pop())
+                    let alter = &*node.cast::<pg_sys::AlterEnumStmt>();
+                    let (old, new) = (name(alter.oldVal)?, name(alter.newVal)?);
+                    let of = pg_sys::LookupTypeNameOid(
+                        std::ptr::null_mut(),
+                        pg_sys::makeTypeNameFromNameList(alter.typeName),
+                        true,
+                    );
+                    (Effect::RenamesLabel { of, old: old.clone(), new }, none, Some(old))
                 }
                 T_AlterTableStmt => {
                     let alter = &*node.cast::<pg_sys::AlterTableStmt>();
                     let mut commands =
                         list::cells(alter.cmds).iter().map(|cell| &*cell.ptr_value.cast::<pg_sys::AlterTableCmd>());
-                    let changes_types =
-                        commands.any(|command| command.subtype == pg_sys::AlterTableType::AT_AlterColumnType);
-                    (Effect::AltersTable { changes_types }, alter.relation, None)
+                    use pg_sys::AlterTableType::{AT_AlterColumnType, AT_DropColumn, AT_DropConstraint};
+                    let may_break = commands.any(|command| {
+                        [AT_AlterColumnType, AT_DropColumn, AT_DropConstraint].contains(&command.subtype)
+                    });
+                    (Effect::AltersTable { may_break }, alter.relation, None)
                 }
                 T_CreateFunctionStmt => {
                     (Effect::Overloads, none, name_parts((*node.cast::<pg_sys::CreateFunctionStmt>()).funcname).pop())

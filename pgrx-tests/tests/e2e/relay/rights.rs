@@ -31,7 +31,7 @@ fn the_relays_role_can_only_feed_the_sources_that_admit_it() {
     let pair = Pair::new();
     let hub = &pair.hub.db;
     let allowed = "SELECT proname FROM pg_proc WHERE pronamespace::regnamespace::text LIKE 'webhooks%'
-          AND has_function_privilege('webhooks_relay', oid, 'EXECUTE')
+          AND has_function_privilege('webhooks_relay', oid, 'EXECUTE') AND NOT has_function_privilege('public', oid, 'EXECUTE')
         UNION SELECT relname FROM pg_class WHERE relnamespace::regnamespace::text LIKE 'webhooks%'
           AND has_table_privilege('webhooks_relay', oid, 'SELECT, INSERT, UPDATE, DELETE') ORDER BY 1";
     assert_eq!(hub.lines(allowed), ["claim_source", "feed_source", "release_source"]);
