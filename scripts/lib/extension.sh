@@ -49,6 +49,7 @@ build_release() {
         ln -s "$PWD/target" "$source/target"
         (
             cd "$source" || exit
+            # shellcheck source=/dev/null # The release's own.
             source scripts/lib/extension.sh
             build_extension "$1" dev
             install_extension "$1" dev "$source/built"

@@ -209,10 +209,13 @@ fn soak_a_million_subscribers_change_in_bounded_memory() {
 fn a_form_that_was_submitted_before_a_move_goes_to_the_old_account_with_ids_alone() {
     let fx = Fixture::new();
     fx.db.run_project_file("examples/subscribers.sql");
-    fx.db.execute("INSERT INTO subscribers (account, email) VALUES ('a', 'old'); INSERT INTO forms (name) VALUES ('Footer')");
+    fx.db.execute(
+        "INSERT INTO subscribers (account, email) VALUES ('a', 'old'); INSERT INTO forms (name) VALUES ('Footer')",
+    );
     let steps = "INSERT INTO form_submissions (form_id, subscriber_id) SELECT f.id, s.id FROM forms f, subscribers s;
         UPDATE subscribers SET account = 'b', email = 'new'";
     let sent = fx.db.summary_of(steps, &["subscriber,email"]);
-    let without_subjects = sent.iter().map(|line| line.split('|').filter(|part| !part.contains(':')).collect::<Vec<_>>().join(" "));
+    let without_subjects =
+        sent.iter().map(|line| line.split('|').filter(|part| !part.contains(':')).collect::<Vec<_>>().join(" "));
     assert_eq!(Vec::from_iter(without_subjects), ["a form.submitted NULL", "b subscriber.created new"]);
 }

@@ -261,7 +261,9 @@ fn a_column_that_is_replaced_with_a_wider_copy_fails_no_open_session() {
 #[test]
 fn a_migration_waits_only_for_the_watches_that_it_touches() {
     let fx = Fixture::new();
-    fx.db.execute(&format!("{ORDERS}; CREATE FUNCTION is_ok(int) RETURNS boolean RETURN true; CREATE TABLE \"order\" (id int)"));
+    fx.db.execute(&format!(
+        "{ORDERS}; CREATE FUNCTION is_ok(int) RETURNS boolean RETURN true; CREATE TABLE \"order\" (id int)"
+    ));
     let migration = fx.cluster.connect();
     fx.db.execute("BEGIN; SELECT webhooks.watch('orders', '{id}', condition => 'is_ok(NEW.id)')");
     fx.db.race("COMMIT", || migration.error("ALTER FUNCTION is_ok RENAME TO is_fine")).assert_sqlstate("2BP01");

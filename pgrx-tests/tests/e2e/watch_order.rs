@@ -273,5 +273,8 @@ fn rows_that_trade_deferrable_keys_give_their_net_change() {
          INSERT INTO orders VALUES (1, 10), (2, 20)",
     );
     fx.db.execute("UPDATE orders SET id = id + 1");
-    assert_eq!(Vec::from_iter(replayed(&fx.db, "orders").into_values()), [json!({"id": 2, "total": 10}), json!({"id": 3, "total": 20})]);
+    assert_eq!(
+        Vec::from_iter(replayed(&fx.db, "orders").into_values()),
+        [json!({"id": 2, "total": 10}), json!({"id": 3, "total": 20})]
+    );
 }

@@ -41,6 +41,9 @@ pub fn with_untyped_constants(watch: &Definition, before: &Table, table: &Table)
     {
         let cast = format!("'::{}", before.key_type);
         *condition = condition.replace(&format!("{cast}[]"), "'").replace(&cast, "'");
+        // An array of untyped constants would be text again.
+        *condition =
+            condition.replace("= ANY (ARRAY['", "IN ('").replace("<> ALL (ARRAY['", "NOT IN ('").replace("'])", "')");
     }
     Some(loosened)
 }
