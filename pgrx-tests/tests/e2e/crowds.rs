@@ -91,7 +91,6 @@ fn soak_eighty_thousand_endpoints_in_a_quarter_of_a_gigabyte() {
     fx.db.call("hold_all()");
     add_crowd(&fx, ENDPOINTS, "max_concurrency => 64");
     emit_to_crowd(&fx, 3, 400);
-    println!("queued");
     let worker = Worker::of(&fx.db);
     worker.limit("data", 256 << 20);
     fx.db.call("release_all()");
