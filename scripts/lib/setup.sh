@@ -166,13 +166,14 @@ need_node_packages() {
 }
 
 need_python_packages() {
-    local list=scripts/packages/requirements.txt
-    cmp -s "$list" "$tools/python/installed" && return
+    local list=scripts/packages/requirements.txt stamp
+    # Packages are only added, so that checkouts with different lists can share the tools.
+    stamp=$tools/python/installed-$(cksum <"$list" | cut -d' ' -f1)
+    [[ -e $stamp ]] && return
     need_apt python3-venv
     say "Installing $list with pip into target/tools"
-    rm -rf "$tools/python"
-    python3 -m venv "$tools/python"
+    [[ -x $tools/python/bin/pip ]] || python3 -m venv "$tools/python"
     "$tools/python/bin/pip" install --quiet --requirement "$list"
-    cp "$list" "$tools/python/installed"
+    touch "$stamp"
     hash -r
 }

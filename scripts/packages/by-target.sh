@@ -6,7 +6,7 @@ install_packages_for() {
     need_rust_component rustfmt
     case $1 in
     test | soak)
-        need_apt iproute2 mount openssl util-linux
+        need_apt curl iproute2 mount openssl util-linux
         # shellcheck disable=SC2154 # scripts/run sets it.
         need_pg_repack "$pg_config"
         need_apache_with_php

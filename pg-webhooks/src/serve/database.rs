@@ -138,7 +138,7 @@ impl Session {
     /// The quick way for `emit`: one statement, which must end where a `FROM` item can follow, and read no view.
     pub async fn run_alone(&self, query: Query) -> Result<Vec<String>, Problem> {
         let query = self.with_token(query);
-        self.database.0.quick.with(|connection| async move { connection.rows(&query).await }).await
+        self.database.0.quick.with(|connection| async move { connection.rows_of_frequent(&query).await }).await
     }
 
     fn with_token(&self, query: Query) -> Query {

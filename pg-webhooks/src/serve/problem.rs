@@ -40,6 +40,14 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message).hint("Try again shortly.")
     }
 
+    /// What a body's field names may not exist, and the resource is there all the same.
+    pub fn about_body(mut self, fields: &[&str]) -> Self {
+        if self.status == StatusCode::NOT_FOUND && self.field.as_deref().is_some_and(|field| fields.contains(&field)) {
+            self.status = StatusCode::UNPROCESSABLE_ENTITY;
+        }
+        self
+    }
+
     pub fn hint(mut self, hint: &str) -> Self {
         self.0.hint = Some(hint.into());
         self

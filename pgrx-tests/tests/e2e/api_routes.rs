@@ -301,6 +301,8 @@ fn events_are_stored_byte_for_byte_all_or_none_and_once_for_a_key() {
         text(&post("", &format!(r#"[{one}, {{"type": "a.b"}}]"#)).expect_problem(422, "data")["detail"])
             .contains("index is 1")
     );
+    post("", r#"{"type": "a.b", "data": 1, "endpoint": "nope"}"#).expect_problem(422, "endpoint");
+    post("", r#"[{"type": "a.b", "data": 1, "send_at": "9000-01-01T00:00:00Z"}]"#).expect_problem(422, "send_at");
     post("", "[]").expect_problem(422, "");
     let array_of = |count| format!("[{}]", vec![r#"{"type": "a.b", "data": 1}"#; count].join(","));
     post("", &array_of(1001)).expect_problem(413, "");

@@ -141,7 +141,7 @@ fn tokens_stay_apart_on_one_connection_through_pgbouncer() {
     let (fx, port) = (&api.fx, free_port());
     let users = fx.cluster.write_file("users.txt", "\"console\" \"\"\n");
     let config = format!(
-        "[databases]\npostgres = host={}\n[pgbouncer]\npool_mode = transaction\ndefault_pool_size = 1\nlisten_addr = 127.0.0.1\n\
+        "[databases]\npostgres = host={}\n[pgbouncer]\npool_mode = transaction\nserver_reset_query_always = 1\ndefault_pool_size = 1\nlisten_addr = 127.0.0.1\n\
          listen_port = {port}\nunix_socket_dir =\nauth_type = trust\nauth_file = {users}\n",
         fx.cluster.dir().display()
     );

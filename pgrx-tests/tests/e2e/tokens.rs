@@ -132,6 +132,7 @@ fn a_tenant_gets_neither_the_secret_nor_the_events_of_an_internal_endpoint() {
     fx.endpoint_with("audit", "account => 'acme', events => '{audit.*}'");
     tenant.refused("generate_secret()").assert_sqlstate("42501");
     fx.db.call("generate_secret('acme')");
+    Tenant::of(&fx, "'acme', 'emit'").refused("emit('a.b', '{}', endpoint => 'audit')").assert_sqlstate("42704");
     tenant.refused("rotate_secret()").assert_sqlstate("42501");
 
     tenant.select(&format!(

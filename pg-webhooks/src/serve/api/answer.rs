@@ -29,15 +29,8 @@ pub async fn answer(route: &Route, session: Session, input: Input) -> Result<Res
         Action::Search => return search(route, &session, input).await,
         Action::Emit => unreachable!("events have their own way"),
     };
-    let Answer { mut results, warnings } = session.run(queries).await.map_err(|mut problem| {
-        // The resource is there, and the body names something that is not.
-        if problem.status == StatusCode::NOT_FOUND
-            && problem.field.as_deref().is_some_and(|field| in_body.contains(&field))
-        {
-            problem.status = StatusCode::UNPROCESSABLE_ENTITY;
-        }
-        problem
-    })?;
+    let Answer { mut results, warnings } =
+        session.run(queries).await.map_err(|problem| problem.about_body(&in_body))?;
     let mut rows = results.pop().unwrap_or_default();
     if route.gives_list() {
         return Ok(list(&rows, None));

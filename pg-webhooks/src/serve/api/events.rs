@@ -77,7 +77,8 @@ pub async fn emit(session: &Session, input: Input, events: Events) -> Result<Res
             (query.push(") FROM "), true)
         }
     };
+    let ids = session.run_alone(query).await.map_err(|problem| problem.about_body(&["endpoint"]))?;
     // Ids need no escaping.
-    let ids = Vec::from_iter(session.run_alone(query).await?.iter().map(|id| format!(r#"{{"id":"{id}"}}"#))).join(",");
+    let ids = Vec::from_iter(ids.iter().map(|id| format!(r#"{{"id":"{id}"}}"#))).join(",");
     Ok(json(StatusCode::CREATED, if is_many { format!(r#"{{"data":[{ids}],"next":null}}"#) } else { ids }))
 }

@@ -132,7 +132,7 @@ fn events() -> Vec<Route> {
         fields![event: Text, type: Text, subject: Text, since: Time, until: Time, dry_run: Boolean];
     vec![
         Route::new("POST ~/events", "emit", "Send an event, or an array of them: all or none", Emit)
-            .takes(fields![type!: Text, data!: Json, subject: Text, labels: Object, idempotency_key: Text])
+            .takes(fields![type!: Text, data!: Json, subject: Text, labels: Object, idempotency_key: Text, endpoint: Text, send_at: Time])
             .creates(&ID),
         Route::call("POST ~/events/retract", "retract", "Keep events from being sent")
             .takes(SELECTION)

@@ -7,11 +7,17 @@ use axum::http::StatusCode;
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleError, RecycleResult};
 use futures_util::TryStreamExt;
 use parking_lot::Mutex;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+use tokio::sync::OnceCell;
 use tokio::time::timeout;
-use tokio_postgres::Client;
+use tokio_postgres::{Client, Row, RowStream, Statement};
+
+/// A pooler opens the server's connection under a name of its own, and then sets its client's.
+const IS_DIRECT: &str =
+    "SELECT (source = 'client' AND setting = $1)::text FROM pg_settings WHERE name = 'application_name'";
 
 pub struct Pool {
     connections: managed::Pool<Connector>,
@@ -21,6 +27,9 @@ pub struct Pool {
 pub struct Connection {
     client: Client,
     warnings: Arc<Mutex<Vec<Fields>>>,
+    name: String,
+    is_direct: OnceCell<bool>,
+    prepared: Mutex<HashMap<String, Statement>>,
 }
 
 pub type Lent = Arc<Object<Connector>>;
@@ -45,7 +54,13 @@ impl managed::Manager for Connector {
             (Ok(_), true) => tracing::info!("connected to {} again", self.target),
             _ => {}
         }
-        Ok(Connection { client: connected.map_err(drop)?, warnings })
+        Ok(Connection {
+            client: connected.map_err(drop)?,
+            warnings,
+            name: self.target.config.get_application_name().unwrap_or_default().into(),
+            is_direct: OnceCell::new(),
+            prepared: Mutex::default(),
+        })
     }
 
     async fn recycle(&self, connection: &mut Connection, _: &Metrics) -> RecycleResult<()> {
@@ -100,18 +115,31 @@ fn outcome_unknown(message: &str) -> Problem {
 }
 
 impl Connection {
-    /// Statements are unnamed, so that they work through any pooler.
+    /// The statement is unnamed, so that it works through any pooler.
     pub async fn rows(&self, query: &Query) -> Result<Vec<String>, Problem> {
-        let rows = async {
-            let rows = self.client.query_typed_raw(query.sql(), query.parameters()).await?;
-            rows.and_then(|row| std::future::ready(row.try_get::<_, String>(0))).try_collect().await
+        collect(query, self.client.query_typed_raw(query.sql(), query.parameters()).await).await
+    }
+
+    /// The same for a statement that has few forms and runs often. It is prepared unless there is a pooler.
+    pub async fn rows_of_frequent(&self, query: &Query) -> Result<Vec<String>, Problem> {
+        let ask =
+            || async { self.rows(&Query::new(IS_DIRECT).bind("name", &*self.name)).await.map(|rows| rows == ["true"]) };
+        if !*self.is_direct.get_or_try_init(ask).await? {
+            return self.rows(query).await;
+        }
+        let known = self.prepared.lock().get(query.sql()).cloned();
+        let statement = match known {
+            Some(statement) => statement,
+            None => {
+                let types = Vec::from_iter(query.parameters().map(|(_, kind)| kind));
+                let statement =
+                    self.client.prepare_typed(query.sql(), &types).await.map_err(|error| problem(&error))?;
+                self.prepared.lock().insert(query.sql().into(), statement.clone());
+                statement
+            }
         };
-        rows.await.map_err(|error| {
-            let mut problem = problem(&error);
-            let culprit = error.as_db_error().and_then(|error| query.parameter_in(error.where_()?));
-            problem.field = problem.field.take().or(culprit.map(Into::into));
-            problem
-        })
+        let values = Vec::from_iter(query.parameters().map(|(value, _)| value));
+        collect(query, self.client.query_raw(&statement, values).await).await
     }
 
     pub async fn batch(&self, statements: &str) -> Result<(), Problem> {
@@ -121,6 +149,16 @@ impl Connection {
     pub fn take_warnings(&self) -> Vec<Fields> {
         std::mem::take(&mut self.warnings.lock())
     }
+}
+
+async fn collect(query: &Query, rows: Result<RowStream, tokio_postgres::Error>) -> Result<Vec<String>, Problem> {
+    let text = |row: Row| std::future::ready(row.try_get::<_, String>(0));
+    async { rows?.and_then(text).try_collect().await }.await.map_err(|error| {
+        let mut problem = problem(&error);
+        let culprit = error.as_db_error().and_then(|error| query.parameter_in(error.where_()?));
+        problem.field = problem.field.take().or(culprit.map(Into::into));
+        problem
+    })
 }
 
 fn problem(error: &tokio_postgres::Error) -> Problem {

@@ -1,6 +1,7 @@
 //! The cases, in the order in which they run.
 
 mod admin;
+mod api;
 mod credentials;
 mod databases;
 mod emit;
@@ -60,6 +61,9 @@ pub const CASES: &[Case] = &[
     case("update", "an UPDATE of 1,000,000 watched rows", triggers::bulk_update),
     case("backlog", "the worker's memory with a backlog of 1,000,000", pressure::backlog),
     case("history", "reads with 10,000,000 deliveries in the history", history::reads),
+    case("api", "events through the HTTP API, one a request and in arrays", api::events),
+    case("activity", "what tokens and activity cost emit, the drain and WAL", api::overhead),
+    case("search", "search, activity and accounts with 10,000,000 deliveries and 100,000 endpoints", api::reads),
     case("incident", "the incident tools on 1,000,000 deliveries", incident::tools),
     case("snapshot", "2,000,000 deliveries under a pinned snapshot", pressure::pinned_snapshot),
     case("writer", "2,000,000 deliveries beside an open writing transaction", pressure::open_writer),
