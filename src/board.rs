@@ -34,6 +34,7 @@ struct Counters {
     unflushed_commits_begun: AtomicU64,
     unflushed_commits_ended: AtomicU64,
     unconfirmed_wal: AtomicU64,
+    committing: [AtomicU64; 4096],
     tenant_rates: [AtomicU64; 8192],
 }
 
@@ -123,6 +124,11 @@ pub fn tenant_rates() -> &'static [AtomicU64] {
 /// How far a synchronous standby must have got before anything is sent. See `outbox::standby`.
 pub fn unconfirmed_wal() -> &'static AtomicU64 {
     &counters().unconfirmed_wal
+}
+
+/// A bit for each of the 2^18 processes that Postgres allows, set while it commits for a synchronous standby.
+pub fn committing() -> &'static [AtomicU64] {
+    &counters().committing
 }
 
 /// What keeps the database's deliveries waiting on us.

@@ -4,21 +4,31 @@
 //! is then held until its `node` row says that it was released since.
 
 use crate::postgres::error::{Error, Level, Result, code};
-use crate::postgres::extension;
+use crate::postgres::{extension, guc};
+use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
 /// Like the others here, relative to the data directory, which is the server's working directory.
 const NOTE: &str = "webhooks_backup_start";
+const RECOVERY_TARGETS: [&CStr; 5] = [
+    c"recovery_target",
+    c"recovery_target_lsn",
+    c"recovery_target_name",
+    c"recovery_target_time",
+    c"recovery_target_xid",
+];
 
 /// Runs before recovery begins. An error keeps the server from starting, and so from sending.
 pub fn detect() -> Result<()> {
     let has = |file| Path::new(file).exists();
-    if has("standby.signal") {
+    // With a target, a standby stops short of its primary: that is point-in-time recovery.
+    let has_target = RECOVERY_TARGETS.iter().any(|name| !guc::get(name).is_empty());
+    if has("standby.signal") && !has_target {
         // A standby gets its primary's holds through the WAL, and a failover adds none.
         unless_missing(fs::remove_file(NOTE))?;
-    } else if has("backup_label") || has("recovery.signal") {
+    } else if ["backup_label", "recovery.signal", "standby.signal"].into_iter().any(has) {
         write_durably(&format!("{:032x}", rand::random::<u128>())).map_err(file_error)?;
     }
     Ok(())

@@ -48,7 +48,10 @@ fn init() -> postgres::error::Result<()> {
         copy::detect()?;
         board::reserve();
         worker::launcher::register();
-        postgres::hooks::after_commit_prepared(outbox::wakeup::prepared_transaction_committed);
+        postgres::hooks::around_commit_prepared(
+            outbox::wakeup::before_commit_prepared,
+            outbox::wakeup::prepared_transaction_committed,
+        );
     }
     Ok(())
 }

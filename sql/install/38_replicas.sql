@@ -27,3 +27,17 @@ BEGIN
       'FOR EACH ROW EXECUTE FUNCTION webhooks_internal.refuse_on_subscriber()', name);
   END LOOP;
 END $$;
+
+-- A publication of all tables brings the node row along with the marker, and the two databases may well have one OID.
+CREATE FUNCTION webhooks_internal.disown_replicated_node() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF EXISTS (SELECT FROM pg_stat_subscription s WHERE s.pid = pg_backend_pid()) THEN
+    NEW.token := NULL;
+  END IF;
+  RETURN NEW;
+END $$;
+
+CREATE OR REPLACE TRIGGER disown_replicated BEFORE INSERT OR UPDATE ON webhooks_internal.node
+FOR EACH ROW EXECUTE FUNCTION webhooks_internal.disown_replicated_node();
+ALTER TABLE webhooks_internal.node ENABLE REPLICA TRIGGER disown_replicated;

@@ -61,6 +61,9 @@ pub fn before_commit() {
                 notes.iter().flat_map(|notes| notes.floors.iter().map(|(endpoint, floor)| (*endpoint, *floor)));
             board::note_prepared(&name, floors, notes.as_ref().map(|notes| notes.scope).unwrap_or_default());
         }
+        if notes.is_some() {
+            standby::begin_commit();
+        }
         if let Some(notes) = notes
             && wal::commit_skips_flush()
         {
@@ -73,17 +76,25 @@ pub fn before_commit() {
 pub fn transaction_ended(committed: bool) {
     // One that failed before it could be prepared must not name the next.
     hooks::take_prepared_name();
-    let Some(notes) = NOTES.take() else { return };
+    let notes = NOTES.take();
+    standby::end_commit((committed && notes.is_some()).then(wal::commit_that_standby_lacks).flatten());
+    let Some(notes) = notes else { return };
     if notes.commits_unflushed {
         board::end_unflushed_commit();
     }
     if committed {
-        standby::note_commit();
         board::post(catalog::current_database(), notes.floors, notes.scope);
     }
 }
 
+pub fn before_commit_prepared() {
+    if catalog::extension().is_some() {
+        standby::begin_commit();
+    }
+}
+
 pub fn prepared_transaction_committed(name: Option<&CStr>) {
+    standby::end_prepared_commit();
     if catalog::extension().is_some() {
         board::post_prepared(catalog::current_database(), name);
     }

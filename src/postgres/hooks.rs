@@ -2,7 +2,7 @@
 
 mod utility;
 
-pub use utility::{after_commit_prepared, take_prepared_name};
+pub use utility::{around_commit_prepared, take_prepared_name};
 
 use super::error::{Result, boundary};
 use super::transaction::SavepointId;

@@ -3,8 +3,7 @@
 use pgrx::pg_sys;
 
 pub fn commit_skips_flush() -> bool {
-    // SAFETY: it only reads a setting.
-    unsafe { pg_sys::synchronous_commit == pg_sys::SyncCommitLevel::SYNCHRONOUS_COMMIT_OFF as i32 }
+    commit_level() == pg_sys::SyncCommitLevel::SYNCHRONOUS_COMMIT_OFF
 }
 
 pub fn flush_all() {
@@ -40,19 +39,58 @@ pub fn flushed_by_standby() -> u64 {
 
 /// Where the commit that has just ended lies, if it gave up its wait for the synchronous standby.
 pub fn commit_that_standby_lacks() -> Option<u64> {
-    use pg_sys::SyncCommitLevel::{SYNCHRONOUS_COMMIT_LOCAL_FLUSH, SYNCHRONOUS_COMMIT_REMOTE_WRITE};
     // SAFETY: it only reads globals. The transaction keeps its id and its settings until its callbacks have run.
-    let (level, position, has_written) = unsafe {
-        let has_written = pg_sys::GetTopTransactionIdIfAny() != pg_sys::InvalidTransactionId;
-        (pg_sys::synchronous_commit as u32, pg_sys::XactLastCommitEnd, has_written)
-    };
-    let has_waited = has_written && level > SYNCHRONOUS_COMMIT_LOCAL_FLUSH && has_synchronous_standby();
-    let mode = if level == SYNCHRONOUS_COMMIT_REMOTE_WRITE {
+    let (position, id) = unsafe { (pg_sys::XactLastCommitEnd, pg_sys::GetTopTransactionIdIfAny()) };
+    (id != pg_sys::InvalidTransactionId && standby_lacks(position)).then_some(position)
+}
+
+/// The same for a prepared transaction, whose commit is the last record of the transaction that finished it.
+pub fn prepared_commit_that_standby_lacks() -> Option<u64> {
+    // SAFETY: it only reads a global.
+    Some(unsafe { pg_sys::XactLastRecEnd }).filter(|position| standby_lacks(*position))
+}
+
+pub fn commit_waits_for_standby() -> bool {
+    commit_level() > pg_sys::SyncCommitLevel::SYNCHRONOUS_COMMIT_LOCAL_FLUSH && has_synchronous_standby()
+}
+
+/// The place of this process among those that can run transactions.
+pub fn own_process_number() -> usize {
+    // SAFETY: in a transaction, the process's entry is an element of that array.
+    unsafe { pg_sys::MyProc.offset_from((*pg_sys::ProcGlobal).allProcs) as usize }
+}
+
+pub fn process_count() -> usize {
+    // SAFETY: it only reads a global.
+    unsafe { pg_sys::MaxBackends as usize }
+}
+
+/// Whether this database may already see the commit that a process is making.
+pub fn commit_may_show(process: usize) -> bool {
+    assert!(process < process_count());
+    // SAFETY: the array is in shared memory for the server's life, and an aligned word is read whole.
+    unsafe {
+        let entry = (*pg_sys::ProcGlobal).allProcs.add(process);
+        // The id goes as the commit shows. COMMIT PREPARED has none, but is seen to write its record and then to wait.
+        (&raw const (*entry).databaseId).read_volatile() == pg_sys::MyDatabaseId
+            && (&raw const (*entry).xid).read_volatile() == pg_sys::InvalidTransactionId
+            && (&raw const (*entry).delayChkptFlags).read_volatile() == 0
+            && (&raw const (*entry).syncRepState).read_volatile() != pg_sys::SYNC_REP_WAITING as i32
+    }
+}
+
+fn standby_lacks(position: u64) -> bool {
+    let mode = if commit_level() == pg_sys::SyncCommitLevel::SYNCHRONOUS_COMMIT_REMOTE_WRITE {
         pg_sys::SYNC_REP_WAIT_WRITE
     } else {
         pg_sys::SYNC_REP_WAIT_FLUSH
     };
-    (has_waited && confirmed(mode) < position).then_some(position)
+    commit_waits_for_standby() && confirmed(mode) < position
+}
+
+fn commit_level() -> pg_sys::SyncCommitLevel::Type {
+    // SAFETY: it only reads a setting.
+    unsafe { pg_sys::synchronous_commit as _ }
 }
 
 /// The position up to which Postgres has released the commits that wait in this mode.

@@ -98,7 +98,7 @@ impl Session {
 
     /// While this is false, what a read finds may yet be undone by a failover. It must hold after the read too.
     pub fn may_send(&self) -> bool {
-        !standby::is_behind()
+        standby::has_all_that_shows()
     }
 
     pub fn is_ready(&self) -> bool {

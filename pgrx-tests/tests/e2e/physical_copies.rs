@@ -106,6 +106,21 @@ fn recovery_to_a_point_in_time_is_held() {
 }
 
 #[test]
+fn a_standby_that_recovers_to_a_target_is_held() {
+    let fx = production();
+    fx.cluster.set("wal_keep_size", "256MB");
+    let [immediate, named] = [(); 2].map(|()| fx.cluster.base_backup(&["--write-recovery-conf"]));
+    fx.db.execute("SELECT pg_create_restore_point('before the mistake'); SELECT pg_switch_wal()");
+    immediate.configure("recovery_target", "immediate");
+    named.configure("recovery_target_name", "before the mistake");
+    for copy in [immediate, named] {
+        copy.configure("recovery_target_action", "promote");
+        copy.start();
+        assert_held(&fx, &copy);
+    }
+}
+
+#[test]
 fn a_rewound_server_is_held_as_a_second_primary_and_sends_after_a_failback() {
     let fx = production();
     fx.cluster.set("wal_keep_size", "256MB");

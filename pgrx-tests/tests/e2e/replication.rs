@@ -8,17 +8,30 @@ const WAITING: &str = "pg_stat_activity WHERE wait_event = 'SyncRep'";
 
 /// Emits while the synchronous standby is away, and cuts the commit's wait short.
 fn event_waits_for_the_standby_after(interrupt: impl Fn(&Fixture)) {
-    let fx = Fixture::with_endpoint("crm");
+    commit_waits_for_the_standby("COMMIT", interrupt);
+}
+
+fn cancel_the_wait(fx: &Fixture) {
+    fx.db.execute(&format!("SELECT pg_cancel_backend(pid) FROM {WAITING}"));
+}
+
+fn commit_waits_for_the_standby(commit: &str, interrupt: impl Fn(&Fixture)) {
+    let fx = Fixture::with_settings(&[("max_prepared_transactions", "1")]);
+    fx.endpoint("crm");
     fx.db.call("export_key()");
     let standby = fx.cluster.standby();
     fx.cluster.set("synchronous_standby_names", "*");
     fx.db.wait_for("SELECT sync_state FROM pg_stat_replication", "sync");
     fx.emit_and_wait("state = 'success'");
+    let writer = fx.cluster.connect();
+    writer.execute("BEGIN; SELECT webhooks.emit('order.unconfirmed', '{}')");
+    if commit != "COMMIT" {
+        writer.execute("PREPARE TRANSACTION 'order'");
+    }
     standby.stop();
 
-    let writer = fx.cluster.connect();
     thread::scope(|scope| {
-        scope.spawn(|| writer.try_rows("SELECT webhooks.emit('order.unconfirmed', '{}')"));
+        scope.spawn(|| writer.try_rows(commit));
         fx.db.wait_for(&format!("SELECT count(*) FROM {WAITING}"), "1");
         interrupt(&fx);
     });
@@ -51,7 +64,12 @@ fn a_commit_that_a_crash_cut_off_waits_for_the_standby() {
 
 #[test]
 fn a_commit_whose_wait_was_cancelled_waits_for_the_standby() {
-    event_waits_for_the_standby_after(|fx| fx.db.execute(&format!("SELECT pg_cancel_backend(pid) FROM {WAITING}")));
+    event_waits_for_the_standby_after(cancel_the_wait);
+}
+
+#[test]
+fn a_prepared_commit_whose_wait_was_cancelled_waits_for_the_standby() {
+    commit_waits_for_the_standby("COMMIT PREPARED 'order'", cancel_the_wait);
 }
 
 #[test]
@@ -90,4 +108,27 @@ fn a_prepared_transaction_that_a_subscription_commits_is_sent_at_once() {
     fx.emit_and_wait("state = 'success'");
     source.execute("COMMIT PREPARED 'order'");
     assert_eq!(fx.receiver.wait_for(2)[1].event_type(), "orders.created");
+}
+
+#[test]
+fn a_logical_copy_of_all_tables_is_held_until_it_is_released() {
+    let fx = Fixture::with_settings(&[("wal_level", "logical")]);
+    fx.endpoint("crm");
+    fx.db.execute("SELECT webhooks.hold('crm'), webhooks.emit('order.paid', '{}')");
+    let tables = ["node", "marker", "endpoint"].map(|name| format!("webhooks_internal.{name}")).join(", ");
+    fx.db.execute(&format!("CREATE PUBLICATION moved FOR TABLE {tables}"));
+    let copy = Fixture::with_settings(&[("wal_retrieve_retry_interval", "10ms")]);
+    // The usual answer to the duplicate keys that an extension's own rows cause.
+    copy.db.execute(&format!("TRUNCATE {tables}"));
+    let connection = fx.cluster.conninfo("postgres");
+    copy.db.execute(&format!("CREATE SUBSCRIPTION moved CONNECTION '{connection}' PUBLICATION moved"));
+    copy.db.wait_for("SELECT count(*) FROM pg_subscription_rel WHERE srsubstate IN ('s', 'r')", "3");
+    copy.db.wait_for_failing_check("copy");
+
+    fx.db.execute("SELECT webhooks.release_all(), webhooks.release('crm')");
+    copy.db.wait_for("SELECT held FROM webhooks.endpoints", "f");
+    copy.db.execute("DROP SUBSCRIPTION moved");
+    copy.db.wait_for_failing_check("copy");
+    copy.db.call("release_all(backlog => 'send')");
+    assert_eq!(copy.db.count("webhooks.health WHERE name = 'copy' AND ok"), 1);
 }

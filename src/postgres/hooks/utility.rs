@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 /// Is given the prepared transaction's name, if that is known.
 type Callback = fn(Option<&CStr>);
 
-static UTILITY_HOOKS: OnceLock<(pg_sys::ProcessUtility_hook_type, Callback)> = OnceLock::new();
+static UTILITY_HOOKS: OnceLock<(pg_sys::ProcessUtility_hook_type, Callback, fn())> = OnceLock::new();
 
 thread_local! {
     static PREPARING: Cell<Option<CString>> = const { Cell::new(None) };
@@ -21,10 +21,11 @@ pub fn take_prepared_name() -> Option<CString> {
     PREPARING.take()
 }
 
-pub fn after_commit_prepared(callback: Callback) {
+/// `before` runs only for the statement, and not for a subscription.
+pub fn around_commit_prepared(before: fn(), after: Callback) {
     // SAFETY: hooks are installed while the postmaster loads us, before any statement runs.
     unsafe {
-        UTILITY_HOOKS.get_or_init(|| (pg_sys::ProcessUtility_hook, callback));
+        UTILITY_HOOKS.get_or_init(|| (pg_sys::ProcessUtility_hook, after, before));
         pg_sys::ProcessUtility_hook = Some(process_utility);
         pg_sys::RegisterXactCallback(Some(on_transaction), std::ptr::null_mut());
     }
@@ -95,7 +96,7 @@ unsafe extern "C-unwind" fn process_utility(
             _: *mut pg_sys::QueryCompletion,
         );
     }
-    let &(previous, callback) = UTILITY_HOOKS.get().expect("set before the hook");
+    let &(previous, after, before) = UTILITY_HOOKS.get().expect("set before the hook");
     // SAFETY: the node's tag is checked before the cast, and this frame has nothing to drop.
     let committed_name = unsafe {
         let node = (*statement).utilityStmt;
@@ -111,6 +112,13 @@ unsafe extern "C-unwind" fn process_utility(
         let committed_name = name_in(pg_sys::TransactionStmtKind::TRANS_STMT_COMMIT_PREPARED);
         if let Some(name) = name_in(pg_sys::TransactionStmtKind::TRANS_STMT_PREPARE) {
             PREPARING.set(Some(name.into()));
+        }
+        // In a transaction block it is about to be refused, and the transaction may go on.
+        if committed_name.is_some() && !pg_sys::IsTransactionBlock() && !pg_sys::IsSubTransaction() {
+            boundary(|| {
+                before();
+                Ok(())
+            });
         }
         previous.unwrap_or(standard_ProcessUtility)(
             statement,
@@ -130,7 +138,7 @@ unsafe extern "C-unwind" fn process_utility(
         unsafe {
             pg_sys::InterruptHoldoffCount += 1;
             boundary(|| {
-                callback(committed_name);
+                after(committed_name);
                 Ok(())
             });
             pg_sys::InterruptHoldoffCount -= 1;
