@@ -35,6 +35,10 @@ RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_subscri
 CREATE FUNCTION webhooks_internal.enqueue(event_id text, subject text, size integer, replay_of text,
   endpoint integer, revision integer, epoch integer, envelope boolean, ordered boolean)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_enqueue';
+CREATE FUNCTION webhooks_internal.latest_deliveries(event_ids text[], endpoint integer)
+RETURNS text[] LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_latest_deliveries';
+CREATE FUNCTION webhooks_internal.queue_due_events()
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_queue_due_events';
 CREATE FUNCTION webhooks_internal.emit_notice(account text, type text, subject text, data text)
 RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_emit_notice';
 CREATE FUNCTION webhooks_internal.server_status()

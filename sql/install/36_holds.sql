@@ -6,6 +6,7 @@ LANGUAGE sql AS $$
     database = (SELECT oid FROM pg_database WHERE datname = current_database());
   DELETE FROM webhooks_internal.marker;
   INSERT INTO webhooks_internal.marker SELECT token FROM webhooks_internal.node;
+  SELECT webhooks_internal.everything_changed();
 $$;
 
 CREATE FUNCTION webhooks.hold(endpoint text, account text DEFAULT 'default')
@@ -42,11 +43,13 @@ BEGIN
       'Its endpoints are those of the original, which may have sent the pending deliveries already.',
       'Pass backlog => ''send'' if this database replaces the original, or backlog => ''cancel'' to end them as failed.');
   END IF;
+  PERFORM webhooks_internal.claim_database();
   IF backlog = 'cancel' THEN
+    -- The scheduled events that came due in a copy are part of its backlog.
+    PERFORM webhooks_internal.queue_due_events();
     PERFORM webhooks_internal.end_deliveries(batch, 'stopped: The backlog was cancelled.')
     FROM webhooks_internal.pending_ids(ARRAY(SELECT endpoint FROM webhooks_internal.queue_head)) batch;
   END IF;
   UPDATE webhooks_internal.node SET held = false;
-  PERFORM webhooks_internal.claim_database(), webhooks_internal.everything_changed();
 END $$;
 COMMENT ON FUNCTION webhooks.release_all IS 'Undoes hold_all, and lets a restored or copied database send.';

@@ -15,6 +15,17 @@ BEGIN
   RETURN delivery;
 END $$;
 
+-- Queueing an event again only locks its row, so Postgres sees no conflict for a caller whose snapshot hides the new delivery.
+CREATE FUNCTION webhooks_internal.require_seen_deliveries(event_ids text[], endpoint integer DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+    PERFORM webhooks_internal.fail('40001', NULL, 'could not serialize access due to a concurrent replay or recover', hint => 'Retry the transaction.')
+    FROM unnest(webhooks_internal.latest_deliveries(event_ids, endpoint)) latest
+    WHERE (SELECT true FROM webhooks_internal.delivery d WHERE d.id = latest LIMIT 1) IS NULL;
+  END IF;
+END $$;
+
 CREATE FUNCTION webhooks.replay(delivery_id text, use_current boolean DEFAULT false, account text DEFAULT 'default')
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -86,6 +97,7 @@ BEGIN
   IF dry_run THEN
     RETURN cardinality(ids);
   END IF;
+  PERFORM webhooks_internal.require_seen_deliveries(ids, target.key);
   SELECT count(webhooks_internal.enqueue(v.id, v.subject, v.size, NULL, target.key, target.revision, target.epoch, profile.envelope, target.ordered))
   INTO queued
   FROM (

@@ -31,6 +31,7 @@ BEGIN
   event_ids := ARRAY(SELECT v.id FROM webhooks_internal.find_events(NULL, subject, NULL, NULL, NULL) v WHERE v.account = account);
   -- Each statement waits for whoever is moving a row on, and the next sees where it went.
   event_ids := ARRAY(SELECT v.id FROM webhooks_internal.event v WHERE v.id = ANY (event_ids) ORDER BY v.id FOR UPDATE);
+  PERFORM webhooks_internal.require_seen_deliveries(event_ids);
   PERFORM webhooks_internal.delete_pending(ARRAY(SELECT q.id FROM webhooks_internal.queue q WHERE q.event_id = ANY (event_ids)));
   WITH gone AS (DELETE FROM webhooks_internal.history h WHERE h.event_id = ANY (event_ids) RETURNING h.id)
   SELECT array_agg(gone.id) INTO delivery_ids FROM gone;

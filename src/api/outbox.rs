@@ -1,10 +1,12 @@
 //! Queueing from SQL, and what to tell the worker and other sessions at commit.
 
 use crate::id::Id;
+use crate::outbox::schedule::{self, Place};
 use crate::outbox::{self, Delivery, Event, Route, standby, wakeup};
-use crate::postgres::datum::Text;
+use crate::postgres::datum::{Text, Time};
 use crate::postgres::error::Result;
 use crate::{board, copy};
+use std::time::SystemTime;
 
 sql_functions! {
     fn emit_notice(account: Text, r#type: Text, subject: Text, data: Text) -> Result<()> {
@@ -16,6 +18,20 @@ sql_functions! {
     fn enqueue(event_id: Id, subject: Option<Text>, size: i32, replay_of: Option<Id>, endpoint: i32, revision: i32, epoch: i32, envelope: bool, ordered: bool) -> Result<Id> {
         let delivery = Delivery { event_id, subject: subject.as_deref(), size, replay_of };
         Ok(delivery.enqueue(&Route { endpoint, revision, epoch, envelope, ordered }, board::unique_time()))
+    }
+
+    /// Sees all that is committed, whatever the transaction's isolation level.
+    fn latest_deliveries(event_ids: Option<Vec<Option<String>>>, endpoint: Option<i32>) -> Result<Vec<String>> {
+        let event_ids: Vec<_> = event_ids.into_iter().flatten().flatten().collect();
+        Ok(query!("deliveries_of_events").latest_rows(&[&event_ids, &endpoint], |row| row.next()))
+    }
+
+    fn queue_due_events() -> Result<()> {
+        let (now, mut next) = (Time::from(SystemTime::now()), Some(Place::from(Time(0))));
+        while let Some(place) = next.filter(|place| place.send_at < now) {
+            next = schedule::release(place).next;
+        }
+        Ok(())
     }
 
     fn standby_is_behind() -> Result<bool> {

@@ -44,7 +44,8 @@ pub(super) fn add(event: Id, send_at: Time) {
 
 /// Queues some of the events that are due, from a place on. It waits for no lock.
 pub fn release(from: Place) -> Step {
-    if !extension::is_updated() {
+    // A restore may not have loaded their events or subscriptions yet. Claiming the database tells the worker to look again.
+    if !extension::is_updated() || query!("is_copy").first(&[]) == Some(true) {
         return Step::default();
     }
     let mut waiting = query!("scheduled").rows(&[&from.send_at, &from.emitted_at, &(STEP + 1)], |row| {

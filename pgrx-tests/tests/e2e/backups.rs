@@ -86,15 +86,38 @@ fn a_restored_dump_has_everything_and_sends_once_it_is_released() {
 }
 
 #[test]
+fn a_scheduled_event_that_is_overdue_waits_for_the_whole_restore_and_is_part_of_the_backlog() {
+    const SUBSCRIPTIONS: &str = "COPY webhooks_internal.subscription ";
+    let fx = Fixture::with_endpoint("crm");
+    let key = fx.db.call("export_key()");
+    let event = fx.db.call("emit('trial.ends', '{}', send_at => clock_timestamp() + '2 s')");
+    let dump = fx.cluster.dump(&[]);
+    fx.db.wait_for_delivery(&event, "state = 'success'");
+    let (before, rest) = dump.split_once(SUBSCRIPTIONS).unwrap();
+    let (subscriptions, after) = rest.split_once("\\.\n").unwrap();
+    for (backlog, state) in [("send", "success"), ("cancel", "failed")] {
+        let name = format!("to_{backlog}");
+        let db = fx.cluster.restore(&name, &format!("{before}{after}"));
+        db.call(&format!("import_key('{key}')"));
+        db.wait_for_a_read(&fx.cluster.connect_to(&name));
+        fx.cluster.psql(&name, &format!("{SUBSCRIPTIONS}{subscriptions}\\.\n"));
+        db.call(&format!("release_all('{backlog}')"));
+        db.wait_for_delivery(&event, &format!("state = '{state}'"));
+    }
+    assert_eq!(fx.receiver.request_count(), 2);
+}
+
+#[test]
 fn a_staging_copy_is_made_harmless_without_the_key() {
     let fx = production();
     fx.db.call(r#"emit('user.created', '{"email": "ada@example.com"}', 'no endpoints', idempotency_key => 'ada')"#);
     fx.endpoint_with("left", "account => 'former'");
     fx.db.call("delete_endpoint('left', account => 'former')");
+    fx.db.execute("SELECT webhooks.create_token(), webhooks.create_operator_token('manage')");
     let staging = fx.cluster.restore("staging", &fx.cluster.dump(&[]));
     Page::read(OPERATIONS).section("Staging copies").sql().run_rest(&staging);
     let dump = fx.cluster.command("pg_dump").arg("staging").run();
-    for trace in ["ada", "sku:1", "evt_", "dlv_", "localhost", "X-Token", "response:"] {
+    for trace in ["ada", "sku:1", "evt_", "dlv_", "tok_", "localhost", "X-Token", "response:"] {
         assert!(
             !dump.split(|c: char| c.is_whitespace() || "\"/{".contains(c)).any(|word| word.starts_with(trace)),
             "{trace} in {dump}"

@@ -76,6 +76,25 @@ fn retract_takes_the_events_that_meet_all_of_its_conditions() {
 }
 
 #[test]
+fn a_time_range_takes_the_scheduled_events_that_were_emitted_in_it() {
+    let fx = Fixture::new();
+    let schedule = |kind| fx.db.call(&format!("emit('{kind}', '{{}}', subject => 'ada', send_at => now() + '1 day')"));
+    let now = || fx.db.value("SELECT clock_timestamp()");
+    let (_, since, _, until, _) = (schedule("right"), now(), schedule("wrong"), now(), schedule("fixed"));
+    for (arguments, count) in [
+        ("type => '*'".into(), "3"),
+        (format!("since => '{since}'"), "2"),
+        (format!("since => '{since}', type => 'fixed', all_accounts => true"), "1"),
+        (format!("since => '{since}', account => 'other'"), "0"),
+        (format!("subject => 'ada', until => '{until}'"), "2"),
+    ] {
+        assert_eq!(fx.db.call(&format!("retract({arguments}, dry_run => true)")), count, "{arguments}");
+    }
+    fx.db.call(&format!("retract(since => '{since}', until => '{until}')"));
+    assert_eq!(fx.db.lines("SELECT type FROM webhooks.events WHERE retracted_at IS NOT NULL"), ["wrong"]);
+}
+
+#[test]
 fn retract_wins_a_race_with_recover_and_blocks_no_emit() {
     let fx = Fixture::with_endpoint("crm");
     let (other, retract) = (fx.cluster.connect(), "SELECT webhooks.retract(type => 'price.*')");
@@ -90,6 +109,24 @@ fn retract_wins_a_race_with_recover_and_blocks_no_emit() {
     fx.db.emit("price.changed", "{}");
     assert_eq!(other.race("COMMIT", || fx.db.int(RECOVER)), 0);
     assert_eq!(fx.db.count("webhooks.deliveries WHERE state = 'pending'"), 1);
+}
+
+#[test]
+fn an_old_snapshot_cannot_overlook_a_delivery_that_was_queued_again() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.db.execute("SELECT webhooks.hold('crm'), webhooks.emit('price.changed', '{}', subject => 'sku:1')");
+    let late = fx.cluster.connect();
+    for level in ["REPEATABLE READ", "SERIALIZABLE"] {
+        for call in [RECOVER, "SELECT webhooks.retract(type => 'price.*')", "SELECT webhooks.erase('sku:1')"] {
+            let begin = format!("BEGIN ISOLATION LEVEL {level}; SELECT 1");
+            fx.db.call("cancel(endpoint => 'crm')");
+            late.execute(&format!("{begin}; {call}; ROLLBACK"));
+            late.execute(&begin);
+            assert_eq!(fx.db.int(RECOVER), 1);
+            late.error(call).assert_sqlstate("40001");
+            late.execute("ROLLBACK");
+        }
+    }
 }
 
 #[test]
