@@ -32,6 +32,8 @@ IF pg_catalog.to_regnamespace('webhooks_outbox') IS NULL THEN
     subject text,
     labels jsonb,
     idempotency_key text,
+    endpoint text,
+    send_at timestamptz,
     data text NOT NULL
   ) WITH (vacuum_truncate = off);
   COMMENT ON TABLE webhooks_outbox.event IS 'Events that wait for the relay.';
@@ -41,17 +43,18 @@ IF pg_catalog.to_regnamespace('webhooks_outbox') IS NULL THEN
 END IF;
 
 CREATE OR REPLACE FUNCTION webhooks.emit(type text, data text, account text DEFAULT 'default',
-  subject text DEFAULT NULL, labels jsonb DEFAULT NULL, idempotency_key text DEFAULT NULL)
+  subject text DEFAULT NULL, labels jsonb DEFAULT NULL, idempotency_key text DEFAULT NULL, endpoint text DEFAULT NULL, send_at timestamptz DEFAULT NULL)
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   -- The relay counts on a transaction having its id before it draws a number.
   writer xid8 := pg_current_xact_id();
   at timestamptz := clock_timestamp();
-  micros bigint := date_part('epoch', at) * 1e6;
+  -- A time that is too far off stays out of the id, so that the row can be corrected once the hub has refused it.
+  micros bigint := date_part('epoch', CASE WHEN send_at BETWEEN at AND at + interval '368 days' THEN send_at ELSE at END) * 1e6;
   -- The id is a UUIDv7 in base32hex. These are its first 60 bits: milliseconds, the version, and most of the microseconds.
   head bigint := micros / 1000 * 4096 + 1792 + micros % 1000 / 4;
   id text := 'evt_';
-  whole text := concat(type, data, account, subject, labels, idempotency_key);
+  whole text := concat(type, data, account, subject, labels, idempotency_key, endpoint);
 BEGIN
   -- The hub checks the rest. This keeps out only what the relay could not carry there.
   IF type IS NULL OR data::json IS NULL OR account IS NULL THEN
@@ -66,26 +69,34 @@ BEGIN
   END LOOP;
   -- The last two bits of the microseconds with the variant, and 48 random bits.
   id := concat(id, substr('19hp', (micros % 4)::integer + 1, 1), right(gen_random_uuid()::text, 12), '0');
-  INSERT INTO webhooks_outbox.event (queued_at, id, type, account, subject, labels, idempotency_key, data)
-  VALUES (at, id, type, account, subject, labels, idempotency_key, data);
+  IF send_at > at THEN
+    -- Millions of events can share this time, so they need more: 59 bits.
+    id := left(id, 18) || (SELECT string_agg(substr('0123456789abcdefghijklmnopqrstuv', get_byte(uuid_send(gen_random_uuid()), 0) % 32 + 1, 1), '')
+      FROM generate_series(1, 11)) || '0';
+  ELSE
+    -- It has passed, even if it has not by the hub's clock.
+    send_at := NULL;
+  END IF;
+  INSERT INTO webhooks_outbox.event (queued_at, id, type, account, subject, labels, idempotency_key, endpoint, send_at, data)
+  VALUES (at, id, type, account, subject, labels, idempotency_key, endpoint, send_at, data);
   RETURN id;
 END $$;
 
 CREATE OR REPLACE FUNCTION webhooks.emit(type text, data json, account text DEFAULT 'default',
-  subject text DEFAULT NULL, labels jsonb DEFAULT NULL, idempotency_key text DEFAULT NULL)
-RETURNS text LANGUAGE sql RETURN webhooks.emit(type, data::text, account, subject, labels, idempotency_key);
+  subject text DEFAULT NULL, labels jsonb DEFAULT NULL, idempotency_key text DEFAULT NULL, endpoint text DEFAULT NULL, send_at timestamptz DEFAULT NULL)
+RETURNS text LANGUAGE sql RETURN webhooks.emit(type, data::text, account, subject, labels, idempotency_key, endpoint, send_at);
 
 CREATE OR REPLACE FUNCTION webhooks.emit(type text, data jsonb, account text DEFAULT 'default',
-  subject text DEFAULT NULL, labels jsonb DEFAULT NULL, idempotency_key text DEFAULT NULL)
-RETURNS text LANGUAGE sql RETURN webhooks.emit(type, data::text, account, subject, labels, idempotency_key);
+  subject text DEFAULT NULL, labels jsonb DEFAULT NULL, idempotency_key text DEFAULT NULL, endpoint text DEFAULT NULL, send_at timestamptz DEFAULT NULL)
+RETURNS text LANGUAGE sql RETURN webhooks.emit(type, data::text, account, subject, labels, idempotency_key, endpoint, send_at);
 
 -- Puts a refused event at the end of the outbox, with the id that it had.
 CREATE OR REPLACE FUNCTION webhooks_outbox.resend(id text)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   WITH back AS (DELETE FROM webhooks_outbox.refused r WHERE r.id = lower(btrim(resend.id, E' \t\r\n')) COLLATE "C" RETURNING r.*)
-  INSERT INTO webhooks_outbox.event (queued_at, id, type, account, subject, labels, idempotency_key, data)
-  SELECT clock_timestamp(), b.id, b.type, b.account, b.subject, b.labels, b.idempotency_key, b.data FROM back b;
+  INSERT INTO webhooks_outbox.event (queued_at, id, type, account, subject, labels, idempotency_key, endpoint, send_at, data)
+  SELECT clock_timestamp(), b.id, b.type, b.account, b.subject, b.labels, b.idempotency_key, b.endpoint, b.send_at, b.data FROM back b;
   IF NOT FOUND THEN
     RAISE undefined_object USING MESSAGE = format('event "%s" is not in webhooks_outbox.refused', left(id, 120)), COLUMN = 'id';
   END IF;
@@ -117,8 +128,9 @@ $$;
 -- below all of its own, and the first read that sees it ended goes back there.
 CREATE OR REPLACE FUNCTION webhooks_outbox.read(INOUT place jsonb, max_rows integer, max_bytes integer,
   OUT server_run text, OUT has_more boolean, OUT lag_seconds double precision, OUT numbers bigint[],
-  OUT ids text[], OUT types text[], OUT data text[], OUT accounts text[], OUT subjects text[], OUT labels text[], OUT idempotency_keys text[])
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+  OUT ids text[], OUT types text[], OUT data text[], OUT accounts text[], OUT subjects text[], OUT labels text[], OUT idempotency_keys text[],
+  OUT endpoints text[], OUT send_ats text[])
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET DateStyle = ISO
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET max_parallel_workers_per_gather = 0 SET jit = off AS $$
 DECLARE
@@ -133,11 +145,12 @@ BEGIN
   END IF;
   SELECT pg_current_snapshot(), count(*) = max_rows OR coalesce(sum(e.size), 0) >= max_bytes, max(e.number),
     greatest(date_part('epoch', clock_timestamp() - min(e.queued_at)), 0), array_agg(e.number),
-    array_agg(e.id), array_agg(e.type), array_agg(e.data), array_agg(e.account), array_agg(e.subject), array_agg(e.labels::text), array_agg(e.idempotency_key)
-  INTO snapshot, has_more, last, lag_seconds, numbers, ids, types, data, accounts, subjects, labels, idempotency_keys
+    array_agg(e.id), array_agg(e.type), array_agg(e.data), array_agg(e.account), array_agg(e.subject), array_agg(e.labels::text), array_agg(e.idempotency_key),
+    array_agg(e.endpoint), array_agg(e.send_at::text)
+  INTO snapshot, has_more, last, lag_seconds, numbers, ids, types, data, accounts, subjects, labels, idempotency_keys, endpoints, send_ats
   FROM (
     SELECT e.*, sum(e.size) OVER (ORDER BY e.number ROWS UNBOUNDED PRECEDING) AS total FROM (
-      SELECT e.*, octet_length(e.data) + octet_length(concat(e.type, e.account, e.subject, e.labels, e.idempotency_key)) AS size
+      SELECT e.*, octet_length(e.data) + octet_length(concat(e.type, e.account, e.subject, e.labels, e.idempotency_key, e.endpoint)) AS size
       FROM webhooks_outbox.event e
       WHERE e.number > (SELECT least((place -> 'after')::bigint, min(o.value::bigint)) FROM jsonb_each(place -> 'open') o
         WHERE pg_visible_in_snapshot(o.key::xid8, pg_current_snapshot()))
@@ -193,9 +206,9 @@ REVOKE ALL ON ALL TABLES IN SCHEMA webhooks_outbox FROM PUBLIC;
 REVOKE ALL ON ALL SEQUENCES IN SCHEMA webhooks_outbox FROM PUBLIC;
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA webhooks_outbox FROM PUBLIC;
 REVOKE ALL ON FUNCTION
-  webhooks.emit(text, text, text, text, jsonb, text),
-  webhooks.emit(text, json, text, text, jsonb, text),
-  webhooks.emit(text, jsonb, text, text, jsonb, text)
+  webhooks.emit(text, text, text, text, jsonb, text, text, timestamptz),
+  webhooks.emit(text, json, text, text, jsonb, text, text, timestamptz),
+  webhooks.emit(text, jsonb, text, text, jsonb, text, text, timestamptz)
 FROM PUBLIC;
 
 END $install$;

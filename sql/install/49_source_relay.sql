@@ -2,7 +2,8 @@
 -- What a relay calls. It claims a source, clears the last batch from the outbox, and then feeds and clears in turn.
 
 -- Stores one event, or returns why not.
-CREATE FUNCTION webhooks_internal.emit_relayed(id text, type text, data text, account text, subject text, labels jsonb, idempotency_key text)
+CREATE FUNCTION webhooks_internal.emit_relayed(id text, type text, data text, account text, subject text, labels jsonb, idempotency_key text,
+  endpoint text, send_at timestamptz)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_emit_relayed';
 
 CREATE FUNCTION webhooks_internal.lock_source_for_relay(name text) RETURNS webhooks_internal.source
@@ -47,7 +48,7 @@ END $$;
 COMMENT ON FUNCTION webhooks.claim_source IS 'For the relay: takes a source''s lease if it is free, and returns the last batch.';
 
 CREATE FUNCTION webhooks.feed_source(source text, relay text, step bigint, lag interval, set_aside bigint, numbers bigint[],
-  ids text[], types text[], data text[], accounts text[], subjects text[], labels jsonb[], idempotency_keys text[])
+  ids text[], types text[], data text[], accounts text[], subjects text[], labels jsonb[], idempotency_keys text[], endpoints text[], send_ats timestamptz[])
 RETURNS text[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 #variable_conflict use_variable
@@ -66,10 +67,10 @@ BEGIN
         THEN format('source "%s" may not emit for this account. Add the account with webhooks.define_source().', locked.name)
       -- A source that was restored brings events again.
       WHEN (SELECT true FROM webhooks_internal.event v WHERE v.id = e.id) IS NULL
-        THEN webhooks_internal.emit_relayed(e.id, e.type, e.data, e.account, e.subject, e.labels, e.idempotency_key)
+        THEN webhooks_internal.emit_relayed(e.id, e.type, e.data, e.account, e.subject, e.labels, e.idempotency_key, e.endpoint, e.send_at)
     END
-    FROM (SELECT unnest(ids), unnest(types), unnest(data), unnest(accounts), unnest(subjects), unnest(labels), unnest(idempotency_keys))
-      AS e (id, type, data, account, subject, labels, idempotency_key));
+    FROM (SELECT unnest(ids), unnest(types), unnest(data), unnest(accounts), unnest(subjects), unnest(labels), unnest(idempotency_keys),
+      unnest(endpoints), unnest(send_ats)) AS e (id, type, data, account, subject, labels, idempotency_key, endpoint, send_at));
   refused := cardinality(array_remove(reasons, NULL));
   UPDATE webhooks_internal.source_progress p SET step = step + 1, lease_until = clock_timestamp() + p.lease, heard_at = clock_timestamp(),
     lag = lag, set_aside = set_aside + refused, relayed = p.relayed + cardinality(reasons) - refused, numbers = numbers, ids = ids, reasons = reasons

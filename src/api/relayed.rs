@@ -12,24 +12,27 @@ const MAX_CLOCK_LEAD: Duration = Duration::from_secs(24 * 60 * 60);
 
 sql_functions! {
     /// Returns a refusal and does not raise it, so that the rest of the batch goes on.
-    fn emit_relayed(id: Text, r#type: Text, data: Text, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>) -> Result<Option<String>> {
-        let stored = parse_id(&id).and_then(|id| {
+    #[expect(clippy::too_many_arguments, reason = "the SQL function's parameters")]
+    fn emit_relayed(id: Text, r#type: Text, data: Text, account: Text, subject: Option<Text>, labels: Option<Jsonb>, idempotency_key: Option<Text>, endpoint: Option<Text>, send_at: Option<Time>) -> Result<Option<String>> {
+        let stored = parse_id(&id, send_at).and_then(|id| {
             emit::check_text(&data)?;
-            emit::store(Some(id), r#type, data, account, subject, labels, idempotency_key, None, None)
+            emit::store(Some(id), r#type, data, account, subject, labels, idempotency_key, endpoint, send_at)
         });
         Ok(stored.err().map(reason))
     }
 }
 
-fn parse_id(text: &str) -> Result<Id> {
+/// The id of an event for later holds `send_at`, which has its own limit.
+fn parse_id(text: &str, send_at: Option<Time>) -> Result<Id> {
     let refusal = |problem| Error::new(code::INVALID_PARAMETER, format!("id {} {problem}", quoted(text)));
     let is_digit = |byte: u8| matches!(byte, b'0'..=b'9' | b'a'..=b'v');
     let is_plain = text.strip_prefix(id::EVENT).is_some_and(|digits| digits.bytes().all(is_digit));
     let (Ok(id), Some(micros), true) = (Id::from(text), id::unix_micros(text), is_plain) else {
         return Err(refusal("is not an event's"));
     };
-    if Time(micros) > Time::from(SystemTime::now()).after(MAX_CLOCK_LEAD) {
-        return Err(refusal("is dated more than a day ahead").hint("Check the clocks of the source and the hub."));
+    if Time(micros) > Time::from(SystemTime::now()).after(MAX_CLOCK_LEAD).max(send_at.unwrap_or(Time::DAWN)) {
+        return Err(refusal("is dated more than a day ahead")
+            .hint("Check the clocks of the source and the hub. To bring send_at forward, emit the event again."));
     }
     Ok(id)
 }

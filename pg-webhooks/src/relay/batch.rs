@@ -3,7 +3,8 @@
 use tokio_postgres::Row;
 
 /// What `emit` was given, named and ordered as both `webhooks_outbox.read` and `webhooks.feed_source` have them.
-pub const COLUMNS: [&str; 6] = ["types", "data", "accounts", "subjects", "labels", "idempotency_keys"];
+pub const COLUMNS: [&str; 8] =
+    ["types", "data", "accounts", "subjects", "labels", "idempotency_keys", "endpoints", "send_ats"];
 
 /// A result of `webhooks_outbox.read`.
 pub struct Batch(pub Row);

@@ -57,7 +57,8 @@ impl<'a> Hub<'a> {
     }
 
     pub async fn feed(&self, step: i64, batch: &Batch, set_aside: i64) -> Result<Receipt, Failure> {
-        let sql = "SELECT webhooks.feed_source($1, $2, $3, make_interval(secs => $4), $5, $6, $7, $8, $9, $10, $11, $12::jsonb[], $13)";
+        let sql = "SELECT webhooks.feed_source($1, $2, $3, make_interval(secs => $4), $5, $6, $7, \
+            $8, $9, $10, $11, $12::jsonb[], $13, $14, $15::timestamptz[])";
         let (lag, numbers, ids) = (batch.lag_seconds(), batch.numbers(), batch.ids());
         let columns = COLUMNS.map(|name| batch.column(name));
         let mut arguments: Vec<Argument> = vec![

@@ -4,6 +4,7 @@ mod events;
 mod handover;
 mod identity;
 mod rights;
+mod targeted;
 
 use std::env;
 

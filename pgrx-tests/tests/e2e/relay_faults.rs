@@ -10,13 +10,14 @@ mod writer;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
 use webhooks_e2e::{Fixture, Reply, wait_within};
 
+use crate::chaos::number_from_env;
 use faults::{Route, Stage};
 use writer::Writers;
 
@@ -47,10 +48,6 @@ fn soak_the_relay_directly_and_through_pgbouncer() {
     for route in [Route::Direct, Route::Pooled] {
         run(&Plan { faults: faults / 2, events: events / 2, largest_transaction: 100 }, route);
     }
-}
-
-fn number_from_env(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |value| value.trim().parse().expect(name))
 }
 
 fn run(plan: &Plan, route: Route) {
