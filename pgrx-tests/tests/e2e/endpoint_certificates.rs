@@ -9,7 +9,7 @@ fn arguments(certificate: &str, key: &str) -> String {
     format!("client_certificate => {}, client_key => {}", quote(certificate), quote(key))
 }
 
-fn identity(client: &Identity) -> String {
+pub fn identity(client: &Identity) -> String {
     arguments(&client.chain_pem, &client.key_pem)
 }
 
@@ -91,6 +91,8 @@ fn pem_works_as_people_paste_it() {
         arguments(&format!("\u{feff}{}", chain.replace('\n', "\r\n")), &key.replace('\n', "\r\n")),
         arguments(&format!("  {} ", chain.replace('\n', "\n    ")), key.trim()),
         arguments(&format!("{}{leaf}", intermediate.trim()), &openssl::filter("pkey -traditional", &key)),
+        arguments(&chain.replace('\n', " "), &key.replace('\n', "")),
+        arguments(&format!("\u{feff}{}\u{feff}{key}", chain.trim()), ""),
         arguments(&both, &both),
         format!("client_certificate => {}", quote(&both)),
     ]
@@ -108,6 +110,7 @@ fn a_wrong_pem_is_refused_without_being_shown() {
     let [Identity { chain_pem: chain, key_pem: key }, other] =
         [(); 2].map(|()| Certificate::Valid.issue(&["a.example"]));
     let weak = openssl::self_signed("weak", "rsa:1024", &[]);
+    let commented_out = format!("\n{chain}").replace("\n-----", "\n# -----");
     let cut: String =
         chain.lines().enumerate().filter(|(index, _)| *index != 2).map(|(_, line)| format!("{line}\n")).collect();
     for (given, parameter, rule) in [
@@ -121,6 +124,7 @@ fn a_wrong_pem_is_refused_without_being_shown() {
         (identity(&weak), "client_key", "2048"),
         (format!("client_certificate => {}", quote(&chain)), "client_key", "no PEM private key"),
         (format!("client_key => {}", quote(&key)), "client_certificate", "needed"),
+        (format!("ca_certificate => {}", quote(&commented_out)), "ca_certificate", "no PEM certificate"),
         (format!("ca_certificate => {}", quote(&key)), "ca_certificate", "no PEM certificate"),
         (format!("ca_certificate => {}", quote(&chain.repeat(200))), "ca_certificate", "65536"),
     ] {

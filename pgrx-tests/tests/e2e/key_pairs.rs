@@ -17,7 +17,7 @@ fn with_profile() -> Fixture {
 }
 
 /// For each of the request's signatures.
-fn openssl_verdicts(fx: &Fixture, request: &Request, public_key: &str) -> Vec<bool> {
+pub fn openssl_verdicts(fx: &Fixture, request: &Request, public_key: &str) -> Vec<bool> {
     let header = |name| request.header(name).unwrap();
     let pem = format!(
         "-----BEGIN PUBLIC KEY-----\nMCowBQYDK2VwAyEA{}\n-----END PUBLIC KEY-----\n",

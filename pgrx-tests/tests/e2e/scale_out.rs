@@ -1,7 +1,12 @@
 //! Two primaries under one configuration, set up as `docs/scale-out.md` says.
 
+use webhooks_e2e::certificates::openssl::{self, P256};
 use webhooks_e2e::manual::Page;
-use webhooks_e2e::{Cluster, Db, Fixture, Reply, Request, Scheme};
+use webhooks_e2e::receiver::debian::Server;
+use webhooks_e2e::{Cluster, Db, Fixture, Reply, Request, Scheme, quote};
+
+use crate::endpoint_certificates::identity;
+use crate::key_pairs::openssl_verdicts;
 
 const PAGE: &str = "docs/scale-out.md";
 const CRM_STATE: &str = "SELECT state, consecutive_failures FROM webhooks.endpoints WHERE id = 'crm'";
@@ -87,6 +92,35 @@ fn each_shard_sends_its_own_events_under_the_managers_configuration() {
     shard.wait_for_delivery(&retrying, "state = 'failed' AND error ~ 'deleted'");
     let slots = Page::read(PAGE).section("Watching replication").sql().run_rest(&manager.db);
     assert!(slots[0].starts_with("webhooks_shard_2|t|"), "{slots:?}");
+}
+
+#[test]
+fn certificates_and_key_pairs_reach_a_shard_and_leave_it_with_their_endpoint() {
+    let shards = Shards::start();
+    let Shards { manager, shard, .. } = &shards;
+    let sealed_values = || shard.count("webhooks_internal.sealed_value");
+    let before = sealed_values();
+    let [own, authority] = ["localhost", "Clients"].map(|name| openssl::self_signed(name, P256, &[]));
+    let server = Server::setup().identity(&own).file("clients.pem", &authority.chain_pem).nginx(
+        "",
+        "server { listen 127.0.0.1:PORT ssl; ssl_client_certificate clients.pem; ssl_verify_client on;
+           location / { return 200 $ssl_client_s_dn; } }",
+    );
+    let trusting = format!("events => '{{bank.*}}', ca_certificate => {}", quote(&own.chain_pem));
+    manager.db.create_endpoint("bank", &server.url("/in"), &trusting);
+    for name in ["old", "new"] {
+        shards.manage(&format!("update_endpoint('bank', {})", identity(&openssl::issued_by(&authority, name, P256, 90))));
+        shard.wait_for_delivery(&shard.emit("bank.paid", "{}"), &format!("response_excerpt = 'CN={name}'"));
+    }
+
+    manager.db.call("define_profile('pair', base => 'standard', scheme => 'standard_ed25519')");
+    manager.endpoint_with("erp", "events => '{user.*}', profile => 'pair'");
+    let public_key = shards.manage("rotate_secret(endpoint => 'erp')");
+    assert_eq!(openssl_verdicts(manager, &shards.deliver(shard, "user.created"), &public_key), [true]);
+
+    shards.manage("delete_endpoint('bank')");
+    shards.manage("delete_endpoint('erp')");
+    assert_eq!(sealed_values(), before);
 }
 
 #[test]

@@ -71,9 +71,17 @@ pub fn expiry(certificate: &CertificateDer) -> Option<SystemTime> {
     Some(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.max(0) as u64))
 }
 
-/// Without indentation and byte order marks, and with a break where two files were joined with none.
+/// With each marker on a line of its own, whatever indentation, joining files or a one-line form field made of them.
 fn tidied(text: &str) -> Zeroizing<String> {
+    let mut tidy = Zeroizing::new(String::with_capacity(2 * text.len()));
     let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
-    let joined = Zeroizing::new(lines.collect::<Vec<_>>().join("\n"));
-    Zeroizing::new(joined.replace("----------BEGIN", "-----\n-----BEGIN"))
+    // A certificate that is commented out stays so.
+    for part in lines.filter(|line| !line.starts_with('#')).flat_map(|line| line.split("-----")) {
+        if part.starts_with("BEGIN ") || part.starts_with("END ") {
+            tidy.extend(["-----", part, "-----\n"]);
+        } else {
+            tidy.extend(part.split_whitespace().flat_map(|word| [word, "\n"]));
+        }
+    }
+    tidy
 }
