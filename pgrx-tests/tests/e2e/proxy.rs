@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use webhooks_e2e::process::free_port;
 use webhooks_e2e::receiver::debian::Server;
-use webhooks_e2e::{Certificate, Cluster, Daemon, Fixture, Host, Receiver, Scheme, network, sandbox, wait_until};
+use webhooks_e2e::{Certificate, Cluster, Daemon, Fixture, Host, Receiver, Reply, Scheme, network, sandbox, wait_until};
 
 struct Tinyproxy {
     address: String,
@@ -76,6 +76,21 @@ fn the_proxys_password_goes_to_it_alone_and_a_host_that_it_cannot_reach_uses_an_
 
     let monitor = fx.cluster.create_user("monitor", "IN ROLE webhooks_monitor");
     monitor.error("SHOW webhooks.proxy").assert_sqlstate("42501");
+}
+
+#[test]
+fn a_proxy_that_hangs_up_uses_an_attempt_only_if_it_answers_otherwise() {
+    let (fx, host, proxy) = (Fixture::new(), Host::unique(), Receiver::plain_http());
+    let _receiver = Receiver::public(&host);
+    fx.db.create_public_endpoint("crm", &host.url("/in"));
+    fx.cluster.set("webhooks.proxy", &proxy.address().to_string());
+    proxy.reply("", Reply::close());
+    let event = fx.db.emit("order.paid", "{}");
+    fx.db.wait_until("SELECT NOT ok AND detail ~ 'proxy cannot be used' FROM webhooks.health WHERE name = 'network'");
+    fx.db.wait_for_delivery(&event, "attempts = 0");
+
+    proxy.reply_with("", |request| if request.method == "CONNECT" { Reply::close() } else { Reply::status(405) });
+    fx.db.wait_for_delivery(&event, "attempts = 1 AND error ~ '^proxy: .*no answer to CONNECT'");
 }
 
 #[test]

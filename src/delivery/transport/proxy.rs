@@ -7,6 +7,7 @@ use super::failure::{Failure, Phase};
 use crate::delivery::destination::Origin;
 use base64::Engine;
 use std::io;
+use std::net::SocketAddr;
 use std::time::Instant;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -71,7 +72,18 @@ impl Proxy {
             first_reachable(&addresses, self.port, |address| connect(address, deadline)).await.map_err(ours)?;
         let request = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}\r\n", self.authorization);
         let refused = |why| Err(Failure::Broken(Phase::Proxy, why));
-        match Phase::Proxy.within(deadline, ask(&mut socket, &request)).await {
+        let proxy = socket.peer_addr();
+        let answer = match (Phase::Proxy.within(deadline, ask(&mut socket, &request)).await, proxy) {
+            // Some proxies hang up when they cannot reach a host, and so does a balancer whose proxies are down.
+            (Err(Failure::Broken(..)), Ok(proxy)) => match self.probe(proxy, deadline).await {
+                Ok(status) if !matches!(status, 401 | 407) => {
+                    return refused("it is up, but gave no answer to CONNECT for this host".into());
+                }
+                other => other,
+            },
+            (answer, _) => answer,
+        };
+        match answer {
             Ok(200..300) => Ok(socket),
             Ok(status @ (401 | 407)) => Err(Failure::Local(format!("the proxy refuses our user name or password (HTTP {status})"))),
             Ok(403) if !self.resolves_names => refused(
@@ -81,6 +93,12 @@ impl Proxy {
             Err(timeout @ Failure::TimedOut(_)) => Err(timeout),
             Err(failure) => Err(ours(failure)),
         }
+    }
+
+    /// Asks about the proxy itself, so that no receiver has a part in the answer.
+    async fn probe(&self, proxy: SocketAddr, deadline: Instant) -> Result<u16, Failure> {
+        let request = format!("OPTIONS * HTTP/1.1\r\nHost: {proxy}\r\nMax-Forwards: 0\r\n{}\r\n", self.authorization);
+        Phase::Proxy.within(deadline, ask(&mut connect(proxy, deadline).await?, &request)).await
     }
 }
 
