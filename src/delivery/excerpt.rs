@@ -9,10 +9,15 @@ const MASK: &[u8] = b"********";
 const SHORTEST_PIECE: usize = 6;
 /// A shorter value is a version or a flag, and masking it would garble ordinary text.
 const SHORTEST_VALUE: usize = 8;
+const STRETCH: usize = size_of::<u64>();
 
 /// The forms in which a receiver might echo what we sent in confidence.
 #[derive(Default)]
-pub struct Masks(Vec<Zeroizing<String>>);
+pub struct Masks {
+    forms: Vec<Zeroizing<String>>,
+    /// Every stretch of a value, sorted. They show an echo that is shortened, or escaped in some other way.
+    stretches: Zeroizing<Vec<u64>>,
+}
 
 impl Masks {
     pub fn add(&mut self, value: &str) {
@@ -29,9 +34,35 @@ impl Masks {
             let escaped = &json[1..json.len() - 1];
             let in_url = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
             for form in [text.to_owned(), escaped.to_owned(), escaped.replace('/', "\\/"), in_url].map(Zeroizing::new) {
-                if !self.0.contains(&form) {
-                    self.0.push(form);
+                if !self.forms.contains(&form) {
+                    self.forms.push(form);
                 }
+            }
+        }
+        self.stretches.extend(value.split(' ').flat_map(|word| stretches(word.as_bytes())));
+        self.stretches.sort_unstable();
+    }
+
+    fn hide_forms(&self, body: &[u8], hidden: &mut [bool]) {
+        for form in forms([self]) {
+            for start in memmem::find_iter(body, form) {
+                hidden[start..start + form.len()].fill(true);
+            }
+            // The body may have been cut off in the middle of a value.
+            let longest = form.len().min(body.len() + 1);
+            if let Some(length) = (SHORTEST_PIECE..longest).rfind(|&length| body.ends_with(&form[..length])) {
+                hidden[body.len() - length..].fill(true);
+            }
+        }
+    }
+
+    fn hide_stretches(&self, body: &[u8], hidden: &mut [bool]) {
+        if self.stretches.is_empty() {
+            return;
+        }
+        for (start, stretch) in stretches(body).enumerate().take(MAX_BYTES) {
+            if self.stretches.binary_search(&stretch).is_ok() {
+                hidden[start..start + STRETCH].fill(true);
             }
         }
     }
@@ -46,7 +77,22 @@ pub fn of<'a>(body: &[u8], masks: impl IntoIterator<Item = &'a Masks>) -> Option
     if body.is_empty() {
         return None;
     }
-    let hidden = hidden_bytes(body, masks);
+    let mut hidden = vec![false; body.len()];
+    for masks in masks {
+        masks.hide_forms(body, &mut hidden);
+        masks.hide_stretches(body, &mut hidden);
+    }
+    Some(shown(body, &hidden))
+}
+
+/// The words are ours, so one that is also part of a value is no echo.
+pub fn of_error<'a>(error: &str, masks: impl IntoIterator<Item = &'a Masks>) -> String {
+    let mut hidden = vec![false; error.len()];
+    masks.into_iter().for_each(|masks| masks.hide_forms(error.as_bytes(), &mut hidden));
+    shown(error.as_bytes(), &hidden)
+}
+
+fn shown(body: &[u8], hidden: &[bool]) -> String {
     // Past the limit only the rest of a character is taken, and it is then cut as a whole.
     let mut masked = Vec::new();
     for (at, &byte) in body.iter().enumerate().take(MAX_BYTES + 3) {
@@ -59,26 +105,15 @@ pub fn of<'a>(body: &[u8], masks: impl IntoIterator<Item = &'a Masks>) -> Option
     let unreadable = |c: char| c.is_control() && !c.is_ascii_whitespace();
     let mut text = String::from_utf8_lossy(&masked).replace(unreadable, "\u{fffd}");
     text.truncate(text.floor_char_boundary(MAX_BYTES));
-    Some(text)
+    text
 }
 
-fn hidden_bytes<'a>(body: &[u8], masks: impl IntoIterator<Item = &'a Masks>) -> Vec<bool> {
-    let mut hidden = vec![false; body.len()];
-    for form in forms(masks) {
-        for start in memmem::find_iter(body, form) {
-            hidden[start..start + form.len()].fill(true);
-        }
-        // The body may have been cut off in the middle of a value.
-        let longest = form.len().min(body.len() + 1);
-        if let Some(length) = (SHORTEST_PIECE..longest).rfind(|&length| body.ends_with(&form[..length])) {
-            hidden[body.len() - length..].fill(true);
-        }
-    }
-    hidden
+fn stretches(text: &[u8]) -> impl Iterator<Item = u64> {
+    text.array_windows::<STRETCH>().map(|bytes| u64::from_ne_bytes(*bytes))
 }
 
 fn forms<'a>(masks: impl IntoIterator<Item = &'a Masks>) -> impl Iterator<Item = &'a [u8]> {
-    masks.into_iter().flat_map(|masks| &masks.0).map(|form| form.as_bytes())
+    masks.into_iter().flat_map(|masks| &masks.forms).map(|form| form.as_bytes())
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use webhooks_e2e::process::free_port;
@@ -76,6 +77,60 @@ fn one_token_serves_concurrent_and_later_requests_of_its_own_endpoint() {
 }
 
 #[test]
+fn the_secret_is_sent_in_the_way_that_the_server_takes() {
+    let (fx, server) = (Fixture::new(), Receiver::start());
+    let granted = Reply::ok().body(r#"{"access_token": "granted"}"#);
+    let refusal = |status, error| Reply::status(status).body(json!({ "error": error }).to_string());
+    let undecoded = Some("Basic c2hvcDpzM2NyZXQgKy86Jj0l");
+    for (id, header, if_so, otherwise) in [
+        ("plain", undecoded, granted.clone(), refusal(401, "invalid_client")),
+        ("200", None, granted.clone(), refusal(200, "invalid_client")),
+        ("422", None, granted, Reply::status(422)),
+        ("scope", None, refusal(400, "invalid_scope"), refusal(401, "invalid_client")),
+    ] {
+        let path = format!("/{id}");
+        server.reply_with(&path, move |request| {
+            if request.header("Authorization") == header { if_so.clone() } else { otherwise.clone() }
+        });
+        fx.endpoint_with(id, &argument(&settings(&server.url(&path))));
+    }
+    fx.receiver.reply_in_turn("/plain", [Reply::status(401), Reply::ok()]);
+    fx.db.emit("order.paid", "{}");
+    fx.db.wait_for(
+        "SELECT endpoint, state, error FROM webhooks.deliveries ORDER BY 1",
+        "200|success|NULL\n422|success|NULL\nplain|success|NULL\n\
+         scope|pending|OAuth2 token request: response: HTTP 400 (invalid_scope)",
+    );
+    // The second token takes one request.
+    assert_eq!(server.requests_to("/plain").len(), 4);
+}
+
+#[test]
+fn a_token_is_asked_for_uncompressed_and_read_past_a_byte_order_mark_and_latin_1() {
+    let (fx, server) = with_oauth2();
+    server.reply("/token", Reply::ok().body(*b"\xef\xbb\xbf{\"access_token\": \"granted\", \"name\": \"Ren\xe9\"}"));
+    assert_eq!(fx.next_request("crm").header("Authorization"), Some("Bearer granted"));
+    assert_eq!(server.requests()[0].header("Accept-Encoding"), Some("identity"));
+}
+
+#[test]
+fn an_echo_is_masked_however_it_is_escaped_or_shortened() {
+    let (fx, server) = with_oauth2();
+    server.reply("/token", Reply::ok().body(r#"{"access_token": "AbCdEfGh12+ijklMNOP56/qrstUVWX90=="}"#));
+    fx.db.call(r#"update_endpoint('crm', headers => '{"X-Key": "0123456789abcdef", "X-Via": "connection-7"}')"#);
+    for (echo, shown) in [
+        (r"AbCdEfGh12\u002BijklMNOP56/qrstUVWX90\u003d\u003d", r"********\u002B********\u003d\u003d"),
+        ("AbCdEfGh12+ijklMNOP56&#x2F;qrstUVWX90==", "********&#x2F;********"),
+        ("key 0123456789ab... is unknown", "key ********... is unknown"),
+    ] {
+        fx.receiver.reply("/crm", Reply::status(400).body(echo));
+        assert_eq!(fx.db.value("SELECT response_excerpt FROM webhooks.test_endpoint('crm')"), shown);
+    }
+    fx.receiver.reply("/crm", Reply::close());
+    fx.emit_and_wait("error ~ 'the connection was closed'");
+}
+
+#[test]
 fn a_token_is_renewed_when_it_expires() {
     let (fx, server) = (Fixture::new(), token_server(json!({ "expires_in": "1" })));
     fx.endpoint_with("crm", &argument(&settings(&server.url("/token"))));
@@ -105,19 +160,20 @@ fn a_token_server_that_fails_is_a_retryable_failure_of_its_endpoint_alone() {
         ("moved", Reply::redirect(307, &elsewhere.url("/token")), "HTTP 307$"),
         ("html", Reply::ok().body("<html>"), "JSON object with an access_token$"),
         ("split", Reply::ok().body(r#"{"access_token": "a\r\nX-Evil: 1"}"#), "printable ASCII"),
-        ("endless", Reply::ok().endless_body(), "JSON object"),
+        ("endless", Reply::ok().endless_body(), "longer than the limit of 65536 bytes$"),
+        ("slow-body", Reply::ok().dripping_body(Duration::from_millis(200)), "timed out after 3s"),
         ("patient", Reply::hang(), ""),
     ];
     for (id, reply, _) in &cases {
         server.reply(&format!("/{id}"), reply.clone());
-        let profile = if *id == "slow" { "hasty" } else { "patient" };
+        let profile = if id.starts_with("slow") { "hasty" } else { "patient" };
         fx.endpoint_with(
             id,
             &format!("profile => '{profile}', {}", argument(&settings(&server.url(&format!("/{id}"))))),
         );
     }
     let (event, _) = fx.emit_and_wait("endpoint = 'crm' AND state = 'success'");
-    for (id, _, error) in &cases[..7] {
+    for (id, _, error) in &cases[..8] {
         let failed = format!("state = 'pending' AND attempts = 1 AND error ~ '^OAuth2 token request: .*{error}'");
         fx.db.wait_for_delivery(&event, &format!("endpoint = '{id}' AND {failed} AND response_excerpt IS NULL"));
     }

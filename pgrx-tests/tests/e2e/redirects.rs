@@ -80,6 +80,7 @@ fn a_hop_that_breaks_a_rule_is_a_final_failure_and_is_never_contacted() {
         (Reply::redirect(302, &format!("https://{}/in", public.address().ip())), "IP address"),
         (Reply::redirect(302, &public.url("/in").replace("//", "//user@")), "user name"),
         (Reply::status(302), "Location"),
+        (Reply::status(302).header("Location", b"/caf\xe9"), "not UTF-8"),
     ] {
         fx.receiver.reply("/crm", reply);
         fx.emit_and_wait(&format!("state = 'failed' AND attempts = 1 AND http_status = 302 AND error ~ '{rule}'"));

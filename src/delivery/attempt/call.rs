@@ -72,7 +72,7 @@ impl<'a> Call<'a> {
             let next = match response.header(header::LOCATION) {
                 _ if hops == profile.max_redirects => Err(format!("The limit is {hops} redirects.")),
                 Some(location) => destination.redirect(location),
-                None => Err("It has no Location header.".to_owned()),
+                None => Err("It has no Location header, or one that is not UTF-8.".to_owned()),
             };
             let mut next = next.map_err(|why| Setback::BadRedirect(code, why))?;
             if next.url.origin() == home.url.origin() {
@@ -139,7 +139,7 @@ impl<'a> Call<'a> {
             }
         };
         // An error can quote the response.
-        Ok((reply, excerpt::of(error.as_bytes(), self.masks()), None))
+        Ok((reply, Some(excerpt::of_error(&error, self.masks())), None))
     }
 
     fn describe_failure(&self, failure: &Failure) -> (Reply, String) {

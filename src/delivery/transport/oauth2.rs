@@ -49,12 +49,27 @@ pub struct Token {
 
 type Fetch = OnceCell<Result<Arc<Token>, Failure>>;
 
+/// How the secret is sent. Servers must take the first, but many take only one of the others.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    EncodedBasic,
+    Form,
+    /// As `curl -u` sends it.
+    PlainBasic,
+}
+
+/// What the server said.
+struct Answer {
+    response: Response,
+    json: Value,
+}
+
 pub struct Tokens {
     grant: Grant,
     server: Destination,
     tls: ClientConfig,
-    /// Servers must take the secret in a header, but many take it only in the body.
-    sends_secret_in_body: AtomicBool,
+    /// The one that last got a token.
+    way: Mutex<Way>,
     /// Those who ask while it runs share its result.
     latest: Mutex<Arc<Fetch>>,
 }
@@ -69,12 +84,13 @@ impl Token {
         !self.is_rejected.load(Ordering::Relaxed) && Instant::now() < self.renew_at
     }
 
-    fn parse(response: &Response, asked_at: Instant) -> Result<Self, String> {
-        let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
+    fn parse(Answer { response, json: body }: &Answer, asked_at: Instant) -> Result<Self, String> {
         let error = ERRORS.iter().find(|known| body["error"] == **known);
         let error = error.map(|error| format!(" ({error})")).unwrap_or_default();
         if !response.status.is_success() {
             return Err(format!("HTTP {}{error}", response.status.as_u16()));
+        } else if response.body.len() > MAX_RESPONSE {
+            return Err(format!("it is longer than the limit of {MAX_RESPONSE} bytes"));
         }
         let value =
             body["access_token"].as_str().ok_or(format!("it is not a JSON object with an access_token{error}"))?;
@@ -95,9 +111,19 @@ impl Token {
     }
 }
 
+impl Answer {
+    /// Whether the secret might be taken in another way. Some servers give their errors the status 200.
+    fn may_refuse_the_way(&self) -> bool {
+        let status = self.response.status;
+        let is_refusal = matches!(status.as_u16(), 400 | 401 | 403 | 422)
+            || status.is_success() && self.json["access_token"].is_null() && !self.json["error"].is_null();
+        is_refusal && !matches!(self.json["error"].as_str(), Some("invalid_scope" | "invalid_target"))
+    }
+}
+
 impl Tokens {
     pub fn new(grant: Grant, server: Destination, tls: ClientConfig) -> Self {
-        Self { grant, server, tls, sends_secret_in_body: AtomicBool::new(false), latest: Mutex::default() }
+        Self { grant, server, tls, way: Way::EncodedBasic.into(), latest: Mutex::default() }
     }
 
     pub fn cached(&self) -> Option<Arc<Token>> {
@@ -121,55 +147,68 @@ impl Tokens {
     }
 
     async fn fetch(&self, client: &Client, user_agent: &str, deadline: Instant) -> Result<Arc<Token>, Failure> {
-        let (asked_at, in_body) = (Instant::now(), self.sends_secret_in_body.load(Ordering::Relaxed));
-        let mut response = self.ask(client, user_agent, in_body, deadline).await?;
-        if matches!(response.status.as_u16(), 400 | 401 | 403) {
-            let other_way = self.ask(client, user_agent, !in_body, deadline).await?;
-            if other_way.status.is_success() {
-                self.sends_secret_in_body.store(!in_body, Ordering::Relaxed);
-                response = other_way;
+        let (asked_at, usual) = (Instant::now(), *self.way.lock());
+        let plain = (self.basic_pair(Way::PlainBasic) != self.basic_pair(Way::EncodedBasic)).then_some(Way::PlainBasic);
+        let mut answer = self.ask(client, user_agent, usual, deadline).await?;
+        for way in [Way::EncodedBasic, Way::Form].into_iter().chain(plain).filter(|way| *way != usual) {
+            if !answer.may_refuse_the_way() {
+                break;
+            }
+            let other = self.ask(client, user_agent, way, deadline).await?;
+            if other.json["access_token"].is_string() {
+                *self.way.lock() = way;
+            }
+            // A refusal of the way says less than any other answer.
+            if !other.may_refuse_the_way() {
+                answer = other;
             }
         }
-        Token::parse(&response, asked_at).map(Arc::new).map_err(|why| Failure::Broken(Phase::Response, why))
+        Token::parse(&answer, asked_at).map(Arc::new).map_err(|why| Failure::Broken(Phase::Response, why))
     }
 
-    async fn ask(
-        &self,
-        client: &Client,
-        user_agent: &str,
-        in_body: bool,
-        deadline: Instant,
-    ) -> Result<Response, Failure> {
-        let (headers, body) = self.request(user_agent, in_body);
+    async fn ask(&self, client: &Client, user_agent: &str, way: Way, deadline: Instant) -> Result<Answer, Failure> {
+        let (headers, body) = self.request(user_agent, way);
         let request = Request {
             destination: &self.server,
             tls: Some(&self.tls),
             headers: &headers,
             body: body.as_bytes(),
             deadline,
-            body_bytes_wanted: MAX_RESPONSE,
+            body_bytes_wanted: MAX_RESPONSE + 1,
             needs_body: true,
             // Tokens are asked for too seldom for a pooled connection to be worth its risk.
             needs_new_connection: true,
         };
-        client.post(&request).await
+        let response = client.post(&request).await?;
+        match serde_json::from_str(String::from_utf8_lossy(&response.body).trim_start_matches('\u{feff}')) {
+            Err(_) if response.status.is_success() && Instant::now() >= deadline => {
+                Err(Failure::TimedOut(Phase::Response))
+            }
+            json => Ok(Answer { json: json.unwrap_or_default(), response }),
+        }
     }
 
-    fn request(&self, user_agent: &str, in_body: bool) -> (Zeroizing<String>, Zeroizing<String>) {
+    fn request(&self, user_agent: &str, way: Way) -> (Zeroizing<String>, Zeroizing<String>) {
         let (grant, mut headers, mut form) = (&self.grant, Zeroizing::default(), Serializer::new(String::new()));
         add_header(&mut headers, "Accept", &["application/json"]);
+        add_header(&mut headers, "Accept-Encoding", &["identity"]);
         add_header(&mut headers, "Content-Type", &["application/x-www-form-urlencoded"]);
         add_header(&mut headers, "User-Agent", &[user_agent]);
         form.append_pair("grant_type", "client_credentials").extend_pairs(&grant.parameters);
-        if in_body {
+        if way == Way::Form {
             form.append_pair("client_id", &grant.client_id).append_pair("client_secret", &grant.client_secret);
         } else {
-            let pair = byte_serialize(grant.client_id.as_bytes())
-                .chain([":"])
-                .chain(byte_serialize(grant.client_secret.as_bytes()));
-            add_header(&mut headers, "Authorization", &["Basic ", &STANDARD.encode(pair.collect::<String>())]);
+            add_header(&mut headers, "Authorization", &["Basic ", &STANDARD.encode(self.basic_pair(way))]);
         }
         (headers, Zeroizing::new(form.finish()))
+    }
+
+    fn basic_pair(&self, way: Way) -> Zeroizing<String> {
+        let (id, secret) = (&self.grant.client_id, &self.grant.client_secret);
+        Zeroizing::new(match way {
+            Way::PlainBasic => format!("{id}:{secret}"),
+            _ => byte_serialize(id.as_bytes()).chain([":"]).chain(byte_serialize(secret.as_bytes())).collect(),
+        })
     }
 }
 
