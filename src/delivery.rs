@@ -12,4 +12,5 @@ pub mod profile;
 pub mod sealing;
 pub mod sender;
 pub mod signature;
+pub mod template;
 pub mod transport;

@@ -9,6 +9,7 @@ use crate::delivery::origins::AllowedOrigins;
 use crate::delivery::profile::Profile;
 use crate::delivery::sealing::Key;
 use crate::delivery::signature::{Signer, SigningKey};
+use crate::delivery::template::Template;
 use crate::delivery::transport::Client;
 use crate::delivery::transport::credentials::{Credentials, Saved};
 use crate::delivery::transport::dns::Resolver;
@@ -56,6 +57,7 @@ struct Stored {
     previous_until: Option<Time>,
     /// For OAuth2, the client's identity and the authorities.
     credentials: [Option<Bytes>; 3],
+    template: Option<String>,
 }
 
 impl Targets {
@@ -151,6 +153,7 @@ impl Targets {
             credentials,
             custom_headers,
             masks,
+            template: stored.template.as_deref().map(Template::parse).transpose().map_err(|why| refused(&why))?,
         })
     }
 
@@ -197,6 +200,7 @@ impl Stored {
             previous_secret: row.next(),
             previous_until: row.next(),
             credentials: std::array::from_fn(|_| row.next()),
+            template: row.next(),
         }
     }
 }

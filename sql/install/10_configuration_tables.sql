@@ -101,7 +101,8 @@ CREATE TABLE webhooks_internal.revision (
   oauth2 bytea,
   client_identity bytea,
   client_certificate_expires_at timestamptz,
-  ca_certificate bytea
+  ca_certificate bytea,
+  template jsonb
 );
 CREATE INDEX revision_by_endpoint ON webhooks_internal.revision (endpoint);
 CREATE INDEX revision_with_values ON webhooks_internal.revision (id) WHERE cardinality(header_values) > 0;

@@ -1,7 +1,7 @@
 
 -- Returns the revision for these settings. Null arguments keep what the present revision has.
 CREATE FUNCTION webhooks_internal.revise(endpoint integer, present webhooks_internal.revision,
-  url text, internal boolean, profile webhooks_internal.profile, headers jsonb)
+  url text, internal boolean, profile webhooks_internal.profile, headers jsonb, template jsonb)
 RETURNS integer LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -30,9 +30,12 @@ BEGIN
   IF url IS NOT NULL OR revised.internal <> present.internal THEN
     revised.url := webhooks_internal.check_url(coalesce(url, present.url), revised.internal);
   END IF;
-  IF revised IS DISTINCT FROM present THEN
-    INSERT INTO webhooks_internal.revision AS r (endpoint, url, internal, profile, header_names, header_values)
-    VALUES (endpoint, revised.url, revised.internal, revised.profile, revised.header_names, revised.header_values)
+  PERFORM webhooks_internal.check_template(template::text);
+  revised.template := nullif(coalesce(template, present.template), 'null');
+  -- jsonb takes 1.0 and 1.00 for the same.
+  IF revised IS DISTINCT FROM present OR revised.template::text <> present.template::text THEN
+    INSERT INTO webhooks_internal.revision AS r (endpoint, url, internal, profile, header_names, header_values, template)
+    VALUES (endpoint, revised.url, revised.internal, revised.profile, revised.header_names, revised.header_values, revised.template)
     RETURNING r.id INTO revised.id;
   END IF;
   RETURN revised.id;
@@ -75,7 +78,8 @@ CREATE FUNCTION webhooks.create_endpoint(url text, events text[] DEFAULT '{*}', 
   account text DEFAULT 'default', profile text DEFAULT 'default', active boolean DEFAULT true, filter jsonb DEFAULT NULL,
   description text DEFAULT NULL, secret text DEFAULT NULL, internal boolean DEFAULT false, max_concurrency integer DEFAULT 64,
   rate_limit double precision DEFAULT NULL, ordered boolean DEFAULT false, if_not_exists boolean DEFAULT false,
-  oauth2 jsonb DEFAULT NULL, client_certificate text DEFAULT NULL, client_key text DEFAULT NULL, ca_certificate text DEFAULT NULL)
+  oauth2 jsonb DEFAULT NULL, client_certificate text DEFAULT NULL, client_key text DEFAULT NULL, ca_certificate text DEFAULT NULL,
+  template jsonb DEFAULT NULL)
 RETURNS webhooks.new_endpoint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -101,7 +105,7 @@ BEGIN
   IF NOT EXISTS (SELECT FROM webhooks_internal.endpoint e WHERE e.account = account AND e.id = id AND e.deleted_at IS NULL) THEN
     PERFORM webhooks_internal.check_scheme(account, 0, chosen.scheme, 'profile') WHERE NOT has_own_secret;
     key := nextval('webhooks_internal.endpoint_key_seq');
-    revision := webhooks_internal.revise(key, NULL, url, coalesce(internal, false), chosen, coalesce(headers, '{}'));
+    revision := webhooks_internal.revise(key, NULL, url, coalesce(internal, false), chosen, coalesce(headers, '{}'), template);
     PERFORM webhooks_internal.set_credentials(NULL, revision, oauth2, client_certificate, client_key, ca_certificate);
     IF NOT EXISTS (SELECT FROM webhooks_internal.endpoint) THEN
       PERFORM webhooks_internal.claim_database();
@@ -134,7 +138,7 @@ CREATE FUNCTION webhooks.update_endpoint(endpoint text, url text DEFAULT NULL, e
   profile text DEFAULT NULL, filter jsonb DEFAULT NULL, description text DEFAULT NULL, internal boolean DEFAULT NULL,
   max_concurrency integer DEFAULT NULL, rate_limit double precision DEFAULT NULL, ordered boolean DEFAULT NULL, account text DEFAULT 'default',
   oauth2 jsonb DEFAULT NULL, client_certificate text DEFAULT NULL, client_key text DEFAULT NULL, ca_certificate text DEFAULT NULL,
-  apply_to_pending boolean DEFAULT false)
+  apply_to_pending boolean DEFAULT false, template jsonb DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -148,7 +152,7 @@ BEGIN
       format('Profile "%s" has the secret scope "%s", and an endpoint''s secret scope cannot change.', chosen.name, chosen.secret_scope));
   PERFORM webhooks_internal.check_scheme(account, present.secret_owner, chosen.scheme, 'profile') WHERE chosen.name <> present.profile;
   events := webhooks_internal.check_events(events);
-  revision := webhooks_internal.revise(present.key, previous, url, internal, chosen, headers);
+  revision := webhooks_internal.revise(present.key, previous, url, internal, chosen, headers, template);
   PERFORM webhooks_internal.set_credentials(previous, revision, oauth2, client_certificate, client_key, ca_certificate);
   -- This is also what tells the worker of new credentials.
   UPDATE webhooks_internal.endpoint e SET
@@ -169,4 +173,4 @@ BEGIN
     PERFORM webhooks_internal.move_pending(present.key);
   END IF;
 END $$;
-COMMENT ON FUNCTION webhooks.update_endpoint IS 'Changes the settings that are given. Queued deliveries keep their URL, headers and profile, unless apply_to_pending is set.';
+COMMENT ON FUNCTION webhooks.update_endpoint IS 'Changes the settings that are given. Queued deliveries keep their URL, headers, template and profile, unless apply_to_pending is set.';

@@ -18,6 +18,7 @@ COMMENT ON COLUMN webhooks.endpoints.ordered IS 'Whether each subject''s events 
 COMMENT ON COLUMN webhooks.endpoints.consecutive_failures IS 'Failed attempts since the last success.';
 COMMENT ON COLUMN webhooks.endpoints.created_at IS 'When it was created.';
 COMMENT ON COLUMN webhooks.endpoints.updated_at IS 'When it was last edited, enabled or disabled.';
+COMMENT ON COLUMN webhooks.endpoints.template IS 'What is sent in place of the envelope. Null for monitors, since it may hold a key.';
 COMMENT ON COLUMN webhooks.endpoints.credentials IS 'Which of oauth2, client_certificate and ca_certificate are set.';
 COMMENT ON COLUMN webhooks.endpoints.client_certificate_expires_at IS 'When the client certificate expires.';
 

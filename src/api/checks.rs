@@ -3,6 +3,7 @@
 mod credentials;
 
 use crate::delivery::destination::Destination;
+use crate::delivery::template::{self, Template};
 use crate::delivery::transport::dns::Resolver;
 use crate::delivery::transport::{Failure, block_on};
 use crate::delivery::{headers, signature};
@@ -54,6 +55,15 @@ sql_functions! {
 
     fn check_filter(filter: Option<Jsonb>, parameter: Text) -> Result<Option<Jsonb>> {
         filter.map(|json| Filter::parse(&json.0).map(|_| json)).transpose().map_err(|invalid| Error::invalid(&parameter, invalid))
+    }
+
+    fn check_template(json: Text) -> Result<()> {
+        if json.len() > template::MAX_BYTES {
+            let detail = format!("It has {} bytes, and the limit is {}.", json.len(), template::MAX_BYTES);
+            return Err(Error::new(code::LIMIT_EXCEEDED, "template is too long").parameter("template").detail(detail));
+        }
+        let invalid = |why| Error::new(code::INVALID_PARAMETER, "invalid value for template").parameter("template").detail(why);
+        Template::parse(&json).map(drop).map_err(invalid)
     }
 
     fn check_type(r#type: Text) -> Result<String> {

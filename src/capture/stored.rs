@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Stored {
-    Table(Box<definition::Definition>),
+    Table(definition::Definition),
     Subscribers(layout::Definition),
 }
 

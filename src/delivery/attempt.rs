@@ -6,9 +6,11 @@ mod excuses;
 pub use excuses::Excuses;
 
 use super::destination::Destination;
+use super::envelope::Body;
 use super::excerpt::Masks;
 use super::profile::Profile;
 use super::signature::{Message, Signer};
+use super::template::Template;
 use super::transport::Client;
 use super::transport::credentials::Credentials;
 use call::Call;
@@ -26,6 +28,7 @@ pub struct Target {
     pub credentials: Option<Arc<Credentials>>,
     pub custom_headers: Vec<(String, Zeroizing<String>)>,
     pub masks: Masks,
+    pub template: Option<Template>,
 }
 
 pub enum Outcome {
@@ -72,7 +75,13 @@ impl Attempt {
 }
 
 impl Target {
-    pub async fn send(&self, message: &Message<'_>) -> Outcome {
+    pub async fn send(&self, event_id: &str, delivery_id: &str, body: &Body, envelope: bool) -> Outcome {
+        let rendered = match self.template.as_ref().map(|template| template.render(body.envelope())).transpose() {
+            Ok(rendered) => rendered,
+            Err(why) => return Outcome::Refused(refusal(&why)),
+        };
+        let body = rendered.as_ref().map_or_else(|| body.bytes(envelope), String::as_bytes);
+        let message = &Message { event_id, delivery_id, body };
         let (started, clock) = (SystemTime::now(), Instant::now());
         let used = self.excuses.used_by(message.delivery_id);
         let mut call = Call::new(self, message, clock + self.profile.timeout, used);

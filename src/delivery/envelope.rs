@@ -30,6 +30,10 @@ impl Body {
         Self { bytes, data_start }
     }
 
+    pub fn envelope(&self) -> &str {
+        str::from_utf8(&self.bytes).expect("it was made of text")
+    }
+
     pub fn bytes(&self, envelope: bool) -> &[u8] {
         if envelope { &self.bytes } else { &self.bytes[self.data_start..self.bytes.len() - 1] }
     }

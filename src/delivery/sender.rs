@@ -6,7 +6,6 @@ use super::attempt::{Outcome, Reply, Target, refusal};
 use super::envelope::Body;
 use super::planner::{self, Answer, Feedback, Request, Ticket};
 use super::profile::Profile;
-use super::signature::Message;
 use super::transport::{self, handshake};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -181,10 +180,10 @@ impl Shared {
 
 async fn run(Request { payload: Payload { target, body }, ticket }: Request<Payload>) -> Done {
     let row = &ticket.row;
-    let message = Message { event_id: &row.event_id, delivery_id: &row.id, body: body.bytes(row.envelope) };
     let (mut cost, mut ended) = (Duration::ZERO, Instant::now());
     let outcome = {
-        let mut sending = pin!(AssertUnwindSafe(target.send(&message)).catch_unwind());
+        let mut sending =
+            pin!(AssertUnwindSafe(target.send(&row.event_id, &row.id, &body, row.envelope)).catch_unwind());
         let timed = poll_fn(|context| {
             let (began, poll) = (Instant::now(), sending.as_mut().poll(context));
             ended = Instant::now();

@@ -113,7 +113,7 @@ pub fn with<T>(settings: &[(&CStr, &str)], work: impl FnOnce() -> T) -> T {
 
 /// As `SHOW` would give it, without a unit.
 pub fn get(name: &CStr) -> String {
-    with_value(name, |value| text::decode_owned(value))
+    with_value(name, text::decode_owned)
 }
 
 fn has_value(name: &CStr, value: &str) -> bool {

@@ -66,9 +66,10 @@ impl Spool {
     fn read_at(&mut self, position: u64, out: &mut [u8]) {
         match position.checked_sub(self.in_file) {
             Some(offset) => out.copy_from_slice(&self.tail[offset as usize..][..out.len()]),
-            // SAFETY: what is before `in_file` is in the file, which `read` has positioned.
             None => {
-                assert_eq!(unsafe { pg_sys::BufFileRead(self.file(), out.as_mut_ptr().cast(), out.len()) }, out.len())
+                // SAFETY: what is before `in_file` is in the file, which `read` has positioned.
+                let read = unsafe { pg_sys::BufFileRead(self.file(), out.as_mut_ptr().cast(), out.len()) };
+                assert_eq!(read, out.len());
             }
         }
     }
