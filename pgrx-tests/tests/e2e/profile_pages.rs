@@ -44,8 +44,12 @@ fn the_maildroppa_page_runs_a_whole_settings_page() {
     assert!(Scheme::MAILDROPPA.verifies(&receiver.requests()[0], &secret));
     assert!(sql.run_next(&fx.db)[2].contains("zoe@a.example|subscriber.created"));
 
-    sql.replace("dlv_example", &fx.db.value("SELECT id FROM webhooks.deliveries")).run_rest(&fx.db);
+    let mut sql = sql.replace("dlv_example", &fx.db.value("SELECT id FROM webhooks.deliveries"));
+    sql.run_next(&fx.db);
     assert_eq!((fx.db.count("webhooks.deliveries"), fx.db.count("webhooks.endpoints")), (3, 0));
+
+    sql.run_rest(&fx.db);
+    assert_eq!(fx.db.row("SELECT endpoint, attempts FROM webhooks.deliveries WHERE state = 'pending'"), ["welcome", "0"]);
 }
 
 #[test]

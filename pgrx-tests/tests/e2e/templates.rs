@@ -18,7 +18,7 @@ fn with_template(template: &str) -> Fixture {
 fn the_manuals_template_posts_a_signed_message() {
     let (fx, host) = (Fixture::new(), Host::unique());
     let slack = Receiver::public(&host);
-    let recipe = Page::read("docs/delivery.md").blocks("sql").into_iter().find(|sql| sql.contains("template =>")).unwrap().to_owned();
+    let recipe = Page::read("docs/delivery.md").sql().take_containing("template =>");
     fx.db.execute(&recipe.replace("$1", &quote(&slack.url("/services/T0"))));
     fx.db.emit("order.paid", r#"{"order": "\"7\" {{/id}}"}"#);
 
@@ -69,7 +69,7 @@ fn a_broken_template_is_refused_when_saved() {
     ] {
         fx.db.assert_refuses(&set(&template.to_string()), "template", rule);
     }
-    assert_eq!(fx.db.error(&format!("SELECT webhooks.{}", set(&json!("x".repeat(16_383)).to_string()))).code, "54000");
+    assert_eq!(fx.db.error(&format!("SELECT webhooks.{}", set(&json!("x".repeat(16_383)).to_string()))).sqlstate, "54000");
     assert_eq!(fx.db.value("SELECT template FROM webhooks.endpoints"), r#"{"v": 1}"#);
 }
 

@@ -185,7 +185,7 @@ fn a_copy_of_a_subscriber_watchs_trigger_reads_no_other_owners_tables() {
     fx.db.run_project_file("examples/subscribers.sql");
     let other = fx.cluster.create_user("other", "IN ROLE webhooks_emitter");
     fx.db.execute(
-        "INSERT INTO subscribers (email) VALUES ('a'); INSERT INTO tags VALUES (1, 'vip'); INSERT INTO subscriber_tags VALUES (1, 1);
+        "INSERT INTO subscribers (email) VALUES ('a'); INSERT INTO tags VALUES (1, 'vip'); INSERT INTO subscriber_tags SELECT id, 1 FROM subscribers;
          GRANT CREATE ON SCHEMA public TO other; CREATE TABLE copy (LIKE subscribers INCLUDING ALL); ALTER TABLE copy OWNER TO other",
     );
     let trigger = other.value("SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgname LIKE 'webhooks%subscribers'");
