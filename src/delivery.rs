@@ -6,6 +6,7 @@ pub mod destination;
 pub mod envelope;
 pub mod excerpt;
 pub mod headers;
+pub mod letter;
 pub mod origins;
 pub mod planner;
 pub mod profile;

@@ -5,6 +5,7 @@ mod credentials;
 use crate::delivery::attempt::{Excuses, Target, refusal};
 use crate::delivery::destination::Destination;
 use crate::delivery::excerpt::Masks;
+use crate::delivery::letter::Shape;
 use crate::delivery::origins::AllowedOrigins;
 use crate::delivery::profile::Profile;
 use crate::delivery::sealing::Key;
@@ -58,6 +59,7 @@ struct Stored {
     /// For OAuth2, the client's identity and the authorities.
     credentials: [Option<Bytes>; 3],
     template: Option<String>,
+    is_array: bool,
 }
 
 impl Targets {
@@ -153,7 +155,11 @@ impl Targets {
             credentials,
             custom_headers,
             masks,
-            template: stored.template.as_deref().map(Template::parse).transpose().map_err(|why| refused(&why))?,
+            shape: match &stored.template {
+                Some(json) => Shape::Template(Template::parse(json).map_err(|why| refused(&why))?),
+                None if stored.is_array => Shape::Array,
+                None => Shape::Plain,
+            },
         })
     }
 
@@ -201,6 +207,7 @@ impl Stored {
             previous_until: row.next(),
             credentials: std::array::from_fn(|_| row.next()),
             template: row.next(),
+            is_array: row.next(),
         }
     }
 }

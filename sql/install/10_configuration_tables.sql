@@ -102,7 +102,10 @@ CREATE TABLE webhooks_internal.revision (
   client_identity bytea,
   client_certificate_expires_at timestamptz,
   ca_certificate bytea,
-  template jsonb
+  template jsonb,
+  -- With a size, bodies are arrays. The present revision says how they are filled.
+  batch_size integer,
+  batch_wait interval
 );
 CREATE INDEX revision_by_endpoint ON webhooks_internal.revision (endpoint);
 CREATE INDEX revision_with_values ON webhooks_internal.revision (id) WHERE cardinality(header_values) > 0;

@@ -79,6 +79,7 @@ BEGIN
   PERFORM webhooks_internal.check_prefix(r.header_names, defined.header_prefix, 'header_prefix'),
     webhooks_internal.check_rule('secret_scope', defined.secret_scope = existing.secret_scope,
       format('It cannot change while endpoint "%s" uses the profile.', e.id)),
+    webhooks_internal.check_rule('envelope', defined.envelope OR r.batch_size IS NULL, format('Endpoint "%s" sends batches of envelopes.', e.id)),
     CASE WHEN defined.scheme <> existing.scheme THEN webhooks_internal.check_scheme(e.account, e.secret_owner, defined.scheme, 'scheme') END
   FROM webhooks_internal.endpoint e JOIN webhooks_internal.revision r ON r.id = e.revision
   WHERE e.profile = name AND e.deleted_at IS NULL;

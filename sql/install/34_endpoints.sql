@@ -1,7 +1,7 @@
 
 -- Returns the revision for these settings. Null arguments keep what the present revision has.
 CREATE FUNCTION webhooks_internal.revise(endpoint integer, present webhooks_internal.revision,
-  url text, internal boolean, profile webhooks_internal.profile, headers jsonb, template jsonb)
+  url text, internal boolean, profile webhooks_internal.profile, headers jsonb, template jsonb, batch_size integer, batch_wait interval)
 RETURNS integer LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -32,10 +32,22 @@ BEGIN
   END IF;
   PERFORM webhooks_internal.check_template(template::text);
   revised.template := nullif(coalesce(template, present.template), 'null');
+  revised.batch_size := nullif(coalesce(batch_size, present.batch_size), 0);
+  revised.batch_wait := CASE WHEN revised.batch_size IS NOT NULL THEN coalesce(batch_wait, present.batch_wait, '0') END;
+  PERFORM webhooks_internal.check_rule('batch_size', revised.batch_size BETWEEN 2 AND 1000, 'It must be between 2 and 1000, or 0 for no batches.'),
+    webhooks_internal.check_rule('batch_wait', batch_wait BETWEEN '0' AND '5 min' AND date_part('epoch', batch_wait) BETWEEN 0 AND 300,
+      'It must be between 0 and 5 minutes.'),
+    webhooks_internal.check_rule('batch_wait', batch_wait = '0' OR revised.batch_size IS NOT NULL, 'It needs a batch_size.');
+  PERFORM webhooks_internal.check_rule(CASE WHEN batch_size IS NULL THEN 'template' ELSE 'batch_size' END, revised.template IS NULL,
+      'An endpoint cannot have both batches and a template.'),
+    webhooks_internal.check_rule(CASE WHEN batch_size IS NULL THEN 'profile' ELSE 'batch_size' END, profile.envelope,
+      format('A batch is an array of envelopes, and profile "%s" sends none.', profile.name))
+  WHERE revised.batch_size IS NOT NULL;
   -- jsonb takes 1.0 and 1.00 for the same.
   IF revised IS DISTINCT FROM present OR revised.template::text <> present.template::text THEN
-    INSERT INTO webhooks_internal.revision AS r (endpoint, url, internal, profile, header_names, header_values, template)
-    VALUES (endpoint, revised.url, revised.internal, revised.profile, revised.header_names, revised.header_values, revised.template)
+    INSERT INTO webhooks_internal.revision AS r (endpoint, url, internal, profile, header_names, header_values, template, batch_size, batch_wait)
+    VALUES (endpoint, revised.url, revised.internal, revised.profile, revised.header_names, revised.header_values, revised.template,
+      revised.batch_size, revised.batch_wait)
     RETURNING r.id INTO revised.id;
   END IF;
   RETURN revised.id;
@@ -79,7 +91,7 @@ CREATE FUNCTION webhooks.create_endpoint(url text, events text[] DEFAULT '{*}', 
   description text DEFAULT NULL, secret text DEFAULT NULL, internal boolean DEFAULT false, max_concurrency integer DEFAULT 64,
   rate_limit double precision DEFAULT NULL, ordered boolean DEFAULT false, if_not_exists boolean DEFAULT false,
   oauth2 jsonb DEFAULT NULL, client_certificate text DEFAULT NULL, client_key text DEFAULT NULL, ca_certificate text DEFAULT NULL,
-  template jsonb DEFAULT NULL)
+  template jsonb DEFAULT NULL, batch_size integer DEFAULT NULL, batch_wait interval DEFAULT NULL)
 RETURNS webhooks.new_endpoint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -105,7 +117,7 @@ BEGIN
   IF NOT EXISTS (SELECT FROM webhooks_internal.endpoint e WHERE e.account = account AND e.id = id AND e.deleted_at IS NULL) THEN
     PERFORM webhooks_internal.check_scheme(account, 0, chosen.scheme, 'profile') WHERE NOT has_own_secret;
     key := nextval('webhooks_internal.endpoint_key_seq');
-    revision := webhooks_internal.revise(key, NULL, url, coalesce(internal, false), chosen, coalesce(headers, '{}'), template);
+    revision := webhooks_internal.revise(key, NULL, url, coalesce(internal, false), chosen, coalesce(headers, '{}'), template, batch_size, batch_wait);
     PERFORM webhooks_internal.set_credentials(NULL, revision, oauth2, client_certificate, client_key, ca_certificate);
     IF NOT EXISTS (SELECT FROM webhooks_internal.endpoint) THEN
       PERFORM webhooks_internal.claim_database();
@@ -138,7 +150,7 @@ CREATE FUNCTION webhooks.update_endpoint(endpoint text, url text DEFAULT NULL, e
   profile text DEFAULT NULL, filter jsonb DEFAULT NULL, description text DEFAULT NULL, internal boolean DEFAULT NULL,
   max_concurrency integer DEFAULT NULL, rate_limit double precision DEFAULT NULL, ordered boolean DEFAULT NULL, account text DEFAULT 'default',
   oauth2 jsonb DEFAULT NULL, client_certificate text DEFAULT NULL, client_key text DEFAULT NULL, ca_certificate text DEFAULT NULL,
-  apply_to_pending boolean DEFAULT false, template jsonb DEFAULT NULL)
+  apply_to_pending boolean DEFAULT false, template jsonb DEFAULT NULL, batch_size integer DEFAULT NULL, batch_wait interval DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -152,7 +164,7 @@ BEGIN
       format('Profile "%s" has the secret scope "%s", and an endpoint''s secret scope cannot change.', chosen.name, chosen.secret_scope));
   PERFORM webhooks_internal.check_scheme(account, present.secret_owner, chosen.scheme, 'profile') WHERE chosen.name <> present.profile;
   events := webhooks_internal.check_events(events);
-  revision := webhooks_internal.revise(present.key, previous, url, internal, chosen, headers, template);
+  revision := webhooks_internal.revise(present.key, previous, url, internal, chosen, headers, template, batch_size, batch_wait);
   PERFORM webhooks_internal.set_credentials(previous, revision, oauth2, client_certificate, client_key, ca_certificate);
   -- This is also what tells the worker of new credentials.
   UPDATE webhooks_internal.endpoint e SET

@@ -4,7 +4,8 @@ SELECT e.id, e.account, r.url, e.state, e.held, e.profile, e.events, e.filter, r
   e.description, r.internal, e.max_concurrency, e.rate_limit, e.ordered, e.consecutive_failures, e.created_at, e.updated_at,
   array_remove(ARRAY[CASE WHEN c.oauth2 IS NOT NULL THEN 'oauth2' END, CASE WHEN c.client_identity IS NOT NULL THEN 'client_certificate' END,
     CASE WHEN c.ca_certificate IS NOT NULL THEN 'ca_certificate' END], NULL) AS credentials,
-  c.client_certificate_expires_at, CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN c.template END AS template
+  c.client_certificate_expires_at, CASE WHEN (SELECT is_admin FROM webhooks_internal.reader) THEN c.template END AS template,
+  c.batch_size, c.batch_wait
 FROM webhooks_internal.visible_endpoint e
 LEFT JOIN webhooks_internal.shown_revision r ON r.id = e.revision
 LEFT JOIN webhooks_internal.revision c ON c.id = e.revision

@@ -19,6 +19,8 @@ COMMENT ON COLUMN webhooks.endpoints.consecutive_failures IS 'Failed attempts si
 COMMENT ON COLUMN webhooks.endpoints.created_at IS 'When it was created.';
 COMMENT ON COLUMN webhooks.endpoints.updated_at IS 'When it was last edited, enabled or disabled.';
 COMMENT ON COLUMN webhooks.endpoints.template IS 'What is sent in place of the envelope. Null for monitors, since it may hold a key.';
+COMMENT ON COLUMN webhooks.endpoints.batch_size IS 'The most events in a request, or null if bodies are not arrays.';
+COMMENT ON COLUMN webhooks.endpoints.batch_wait IS 'How long a part batch waits to be filled.';
 COMMENT ON COLUMN webhooks.endpoints.credentials IS 'Which of oauth2, client_certificate and ca_certificate are set.';
 COMMENT ON COLUMN webhooks.endpoints.client_certificate_expires_at IS 'When the client certificate expires.';
 

@@ -2,6 +2,7 @@
 
 use crate::delivery::attempt::{Outcome, Reply, refusal};
 use crate::delivery::envelope::{Body, Event};
+use crate::delivery::letter::Letter;
 use crate::delivery::transport::block_on;
 use crate::id::{self, Id};
 use crate::postgres::datum::{Jsonb, Text};
@@ -17,7 +18,7 @@ sql_functions! {
         let body = Body::new(&Event { id: &event_id, kind, schema_version, created_unix_micros, state_version: None, data: &data });
         let outcome = match Targets::default().load(vec![revision]).pop().expect("an endpoint has its revision").1 {
             Readiness::Ready(target) => process::interruptibly(move || {
-                block_on(target.send(&event_id, &delivery_id, &body, envelope))
+                block_on(target.send(&[Letter { event_id: &event_id, delivery_id: &delivery_id, body: &body, has_envelope: envelope }]))
             })?,
             Readiness::Refused(reason) => Outcome::Refused(reason),
             Readiness::Locked(problem) => return Err(Error::new(code::WRONG_STATE, problem).hint("The view webhooks.health says how to fix this.")),

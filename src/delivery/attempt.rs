@@ -6,11 +6,10 @@ mod excuses;
 pub use excuses::Excuses;
 
 use super::destination::Destination;
-use super::envelope::Body;
 use super::excerpt::Masks;
+use super::letter::{Letter, Shape};
 use super::profile::Profile;
 use super::signature::{Message, Signer};
-use super::template::Template;
 use super::transport::Client;
 use super::transport::credentials::Credentials;
 use call::Call;
@@ -28,9 +27,10 @@ pub struct Target {
     pub credentials: Option<Arc<Credentials>>,
     pub custom_headers: Vec<(String, Zeroizing<String>)>,
     pub masks: Masks,
-    pub template: Option<Template>,
+    pub shape: Shape,
 }
 
+#[derive(Clone)]
 pub enum Outcome {
     Attempted(Attempt),
     /// Ends the delivery with no request made.
@@ -41,6 +41,7 @@ pub enum Outcome {
     Postponed(String),
 }
 
+#[derive(Clone)]
 pub struct Attempt {
     pub started: SystemTime,
     pub duration: Duration,
@@ -50,6 +51,8 @@ pub struct Attempt {
     /// It failed on a connection or an access token that had gone stale. It is recorded, since it
     /// may have arrived, but uses no retry delay and does not count against the endpoint.
     pub is_excused: bool,
+    /// From -1 to 1. It is drawn once, so that the rows of a batch are retried together.
+    pub jitter: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,23 +78,25 @@ impl Attempt {
 }
 
 impl Target {
-    pub async fn send(&self, event_id: &str, delivery_id: &str, body: &Body, envelope: bool) -> Outcome {
-        let rendered = match self.template.as_ref().map(|template| template.render(body.envelope())).transpose() {
-            Ok(rendered) => rendered,
+    /// There is one letter, unless the shape is an array.
+    pub async fn send(&self, letters: &[Letter<'_>]) -> Outcome {
+        let [event_id, delivery_id] = self.shape.ids(letters);
+        let body = match self.shape.body(letters) {
+            Ok(body) => body,
             Err(why) => return Outcome::Refused(refusal(&why)),
         };
-        let body = rendered.as_ref().map_or_else(|| body.bytes(envelope), String::as_bytes);
-        let message = &Message { event_id, delivery_id, body };
+        let message = &Message { event_id: &event_id, delivery_id: &delivery_id, body: &body };
         let (started, clock) = (SystemTime::now(), Instant::now());
-        let used = self.excuses.used_by(message.delivery_id);
+        let used = self.excuses.used_by(letters[0].delivery_id);
         let mut call = Call::new(self, message, clock + self.profile.timeout, used);
         let result = call.exchange().await;
         let (reply, error, excerpt) = match call.describe(result) {
             Ok(description) => description,
             Err(outcome) => return outcome,
         };
-        let is_excused = self.excuses.settle(message.delivery_id, used, call.used);
-        Outcome::Attempted(Attempt { started, duration: clock.elapsed(), reply, error, excerpt, is_excused })
+        let is_excused = self.excuses.settle(letters[0].delivery_id, used, call.used);
+        let jitter = rand::random_range(-1.0..=1.0);
+        Outcome::Attempted(Attempt { started, duration: clock.elapsed(), reply, error, excerpt, is_excused, jitter })
     }
 }
 

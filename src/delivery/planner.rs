@@ -5,6 +5,7 @@
 
 mod alarms;
 mod allowance;
+mod batches;
 mod burst;
 mod endpoint;
 mod lanes;
@@ -21,9 +22,10 @@ mod window;
 mod writes;
 
 pub use allowance::Allowance;
+pub use batches::Batching;
 pub use endpoint::Description;
 pub use reads::{Lookup, Prepared, Read, Scan};
-pub use sends::{Feedback, Request, Ticket};
+pub use sends::{Feedback, Request, Shared, Ticket};
 pub use sweeps::Sweep;
 pub use window::Answer;
 
@@ -72,6 +74,8 @@ pub struct Row {
 struct Job<P> {
     row: Row,
     read_in: Line,
+    /// The most rows in its request.
+    batch_size: u16,
     payload: P,
 }
 
@@ -122,7 +126,9 @@ impl<P, O> Planner<P, O> {
     /// These endpoints have rows that are due at or after these times.
     pub fn rows_committed(&mut self, floors: &[(EndpointKey, Micros)], now: Instant) {
         for &(key, floor) in floors {
-            self.endpoint_or_new(key, now).lower(floor);
+            let endpoint = self.endpoint_or_new(key, now);
+            endpoint.lower(floor);
+            endpoint.batches.iter_mut().for_each(|batches| batches.note_commit());
             if floors.len() <= CROWD {
                 self.welcome(key, now);
             }
@@ -210,6 +216,7 @@ impl<P, O> Planner<P, O> {
         let endpoint = self.endpoint(key);
         endpoint.is_held = false;
         endpoint.meet_lanes_again();
+        endpoint.batches.iter_mut().for_each(|batches| batches.gathering = None);
         if !std::mem::replace(&mut endpoint.awaits_description, true) {
             self.undescribed.push_back(key);
         }
@@ -232,10 +239,14 @@ impl<P, O> Planner<P, O> {
     /// Drops the jobs that have not started. Their rows will be read again.
     fn withdraw(&mut self, key: EndpointKey) {
         for job in std::mem::take(&mut self.endpoint(key).ready) {
-            self.ready[job.read_in as usize] -= 1;
-            self.free(&job.row, job.read_in);
-            self.release(&job.row, Some(job.row.due_at));
+            self.drop_job(&job);
         }
+    }
+
+    fn drop_job(&mut self, job: &Job<P>) {
+        self.ready[job.read_in as usize] -= 1;
+        self.free(&job.row, job.read_in);
+        self.release(&job.row, Some(job.row.due_at));
     }
 
     fn free(&mut self, row: &Row, read_in: Line) {

@@ -68,7 +68,7 @@ impl RetryPolicy {
         let Some(delay) = self.retry_delay_seconds.get(earlier_attempts) else {
             return Verdict::Dead;
         };
-        let jittered = delay * (1.0 + self.jitter * rand::random_range(-1.0..=1.0));
+        let jittered = delay * (1.0 + self.jitter * attempt.jitter);
         let scheduled = Duration::try_from_secs_f64(jittered).unwrap_or_default();
         Verdict::RetryAfter(match asked.filter(|_| self.honor_retry_after) {
             Some(asked) if self.retry_after_shortens => asked,

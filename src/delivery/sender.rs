@@ -4,6 +4,7 @@
 
 use super::attempt::{Outcome, Reply, Target, refusal};
 use super::envelope::Body;
+use super::letter::Letter;
 use super::planner::{self, Answer, Feedback, Request, Ticket};
 use super::profile::Profile;
 use super::transport::{self, handshake};
@@ -37,6 +38,8 @@ pub struct Report {
     /// Missing if the delivery never became a request.
     pub profile: Option<Arc<Profile>>,
     pub ended: Instant,
+    /// Whether another delivery of its batch already stands for the request.
+    pub is_companion: bool,
 }
 
 pub struct Sender {
@@ -62,7 +65,13 @@ struct State {
 
 impl Report {
     pub fn unsent(outcome: Outcome) -> Self {
-        Self { outcome, profile: None, ended: Instant::now() }
+        Self { outcome, profile: None, ended: Instant::now(), is_companion: false }
+    }
+}
+
+impl planner::Shared for Report {
+    fn for_companion(&self) -> Self {
+        Self { outcome: self.outcome.clone(), profile: self.profile.clone(), is_companion: true, ..*self }
     }
 }
 
@@ -178,12 +187,17 @@ impl Shared {
     }
 }
 
-async fn run(Request { payload: Payload { target, body }, ticket }: Request<Payload>) -> Done {
-    let row = &ticket.row;
+async fn run(Request { payload: Payload { target, body }, companions, ticket }: Request<Payload>) -> Done {
     let (mut cost, mut ended) = (Duration::ZERO, Instant::now());
     let outcome = {
-        let mut sending =
-            pin!(AssertUnwindSafe(target.send(&row.event_id, &row.id, &body, row.envelope)).catch_unwind());
+        let bodies = std::iter::once(&body).chain(companions.iter().map(|payload| &payload.body));
+        let letters = Vec::from_iter(ticket.rows().zip(bodies).map(|(row, body)| Letter {
+            event_id: &row.event_id,
+            delivery_id: &row.id,
+            body,
+            has_envelope: row.envelope,
+        }));
+        let mut sending = pin!(AssertUnwindSafe(target.send(&letters)).catch_unwind());
         let timed = poll_fn(|context| {
             let (began, poll) = (Instant::now(), sending.as_mut().poll(context));
             ended = Instant::now();
@@ -193,7 +207,7 @@ async fn run(Request { payload: Payload { target, body }, ticket }: Request<Payl
         timed.await.unwrap_or_else(|_| Outcome::Refused(refusal("An internal error occurred; the server log has it.")))
     };
     let feedback = Feedback { answer: answer(&outcome), cost };
-    (ticket, feedback, Report { outcome, profile: Some(target.profile.clone()), ended })
+    (ticket, feedback, Report { outcome, profile: Some(target.profile.clone()), ended, is_companion: false })
 }
 
 fn answer(outcome: &Outcome) -> Answer {
@@ -201,6 +215,7 @@ fn answer(outcome: &Outcome) -> Answer {
         Outcome::Attempted(attempt) if !attempt.is_excused => match attempt.reply {
             _ if attempt.succeeded() => Answer::Success,
             Reply::Status { code: 429 | 502 | 504, .. } => Answer::Overloaded,
+            Reply::Status { code: 400 | 413 | 422, .. } => Answer::Rejected,
             Reply::TimedOut | Reply::Unresolved => Answer::TimedOut,
             _ => Answer::OtherFailure,
         },

@@ -47,6 +47,7 @@ pub struct Entry {
     /// `None` if the delivery ended with no request.
     pub attempt: Option<Attempt>,
     pub error: Option<String>,
+    pub is_companion: bool,
     ended: Instant,
     next_due: Option<Time>,
 }
@@ -72,7 +73,7 @@ impl Recorder {
     }
 
     pub fn add(&mut self, reports: Vec<(Row, Report)>) {
-        for (row, Report { outcome, profile, ended }) in reports {
+        for (row, Report { outcome, profile, ended, is_companion }) in reports {
             let (verdict, error, attempt) = match (outcome, &profile) {
                 (Outcome::Attempted(mut attempt), Some(profile)) => {
                     (profile.retry.judge(&attempt, row.delays_used as usize), attempt.error.take(), Some(attempt))
@@ -93,7 +94,7 @@ impl Recorder {
                     continue;
                 }
             };
-            let entry = Entry { row, verdict, attempt, error, ended, next_due: None };
+            let entry = Entry { row, verdict, attempt, error, is_companion, ended, next_due: None };
             self.statistics.count(&entry, profile.is_some_and(|profile| profile.retry.pauses));
             self.unwritten.push(entry);
         }

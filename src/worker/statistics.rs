@@ -34,7 +34,7 @@ struct Counts {
     endpoint: EndpointKey,
     successes: i32,
     failures: i32,
-    /// Failures since the last success among these.
+    /// Failed requests since the last success among these.
     failure_streak: i32,
     total_ms: i64,
     max_ms: i64,
@@ -69,7 +69,8 @@ impl Statistics {
             (counts.successes, counts.failure_streak) = (counts.successes + 1, 0);
             return;
         }
-        (counts.failures, counts.failure_streak) = (counts.failures + 1, counts.failure_streak + 1);
+        (counts.failures, counts.failure_streak) =
+            (counts.failures + 1, counts.failure_streak + i32::from(!entry.is_companion));
         counts.gone |= attempt.status() == Some(410);
         let is_dead = entry.verdict == Verdict::Dead;
         counts.dead_count += i32::from(is_dead);

@@ -14,6 +14,7 @@ fn open(path: &str) -> (Fixture, Receiver, Script) {
 fn the_delivery_page_routes_a_labelled_event_and_keeps_a_header() {
     let (fx, receiver, mut sql) = open("docs/delivery.md");
     let [set_headers, set_oauth2] = ["headers => $1", "oauth2 => $1"].map(|text| sql.take_containing(text));
+    sql.take_containing("template =>");
     sql.run_rest(&fx.db);
     fx.db.wait_until_drained();
     assert_eq!(fx.db.count("webhooks.history('crm', state => 'success')"), 2);
@@ -44,12 +45,11 @@ fn the_maildroppa_page_runs_a_whole_settings_page() {
     assert!(Scheme::MAILDROPPA.verifies(&receiver.requests()[0], &secret));
     assert!(sql.run_next(&fx.db)[2].contains("zoe@a.example|subscriber.created"));
 
-    let mut sql = sql.replace("dlv_example", &fx.db.value("SELECT id FROM webhooks.deliveries"));
-    sql.run_next(&fx.db);
+    sql.replace("dlv_example", &fx.db.value("SELECT id FROM webhooks.deliveries")).run_next(&fx.db);
     assert_eq!((fx.db.count("webhooks.deliveries"), fx.db.count("webhooks.endpoints")), (3, 0));
 
     sql.run_rest(&fx.db);
-    assert_eq!(fx.db.row("SELECT endpoint, attempts FROM webhooks.deliveries WHERE state = 'pending'"), ["welcome", "0"]);
+    assert_eq!(fx.db.count("webhooks.events WHERE type = 'automation.step' AND created_at > now()"), 1);
 }
 
 #[test]

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use webhooks_e2e::process::free_port;
 use webhooks_e2e::receiver::debian::Server;
-use webhooks_e2e::{Certificate, Cluster, Daemon, Fixture, Host, Receiver, Reply, Scheme, network, sandbox, wait_until};
+use webhooks_e2e::{
+    Certificate, Cluster, Daemon, Fixture, Host, Receiver, Reply, Scheme, network, sandbox, wait_until,
+};
 
 struct Tinyproxy {
     address: String,

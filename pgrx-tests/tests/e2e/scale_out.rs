@@ -109,7 +109,8 @@ fn certificates_and_key_pairs_reach_a_shard_and_leave_it_with_their_endpoint() {
     let trusting = format!("events => '{{bank.*}}', ca_certificate => {}", quote(&own.chain_pem));
     manager.db.create_endpoint("bank", &server.url("/in"), &trusting);
     for name in ["old", "new"] {
-        shards.manage(&format!("update_endpoint('bank', {})", identity(&openssl::issued_by(&authority, name, P256, 90))));
+        shards
+            .manage(&format!("update_endpoint('bank', {})", identity(&openssl::issued_by(&authority, name, P256, 90))));
         shard.wait_for_delivery(&shard.emit("bank.paid", "{}"), &format!("response_excerpt = 'CN={name}'"));
     }
 

@@ -18,7 +18,7 @@ fn with_template(template: &str) -> Fixture {
 fn the_manuals_template_posts_a_signed_message() {
     let (fx, host) = (Fixture::new(), Host::unique());
     let slack = Receiver::public(&host);
-    let recipe = Page::read("docs/delivery.md").sql().take_containing("template =>");
+    let recipe = Page::read("docs/delivery.md").section("Templates").sql().take_containing("template =>");
     fx.db.execute(&recipe.replace("$1", &quote(&slack.url("/services/T0"))));
     fx.db.emit("order.paid", r#"{"order": "\"7\" {{/id}}"}"#);
 
@@ -33,7 +33,10 @@ fn values_keep_their_digits_and_other_endpoints_get_the_envelope() {
     fx.endpoint("crm");
     fx.db.emit("order.paid", r#"{"total": 12345678901234567890.10}"#);
 
-    assert_eq!(fx.receiver.wait_for_path("/chat", 1)[0].text(), r#"[12345678901234567890.10, null, "order.paid!", 1.50]"#);
+    assert_eq!(
+        fx.receiver.wait_for_path("/chat", 1)[0].text(),
+        r#"[12345678901234567890.10, null, "order.paid!", 1.50]"#
+    );
     assert_eq!(fx.receiver.wait_for_path("/crm", 1)[0].event_type(), "order.paid");
 }
 
@@ -69,7 +72,10 @@ fn a_broken_template_is_refused_when_saved() {
     ] {
         fx.db.assert_refuses(&set(&template.to_string()), "template", rule);
     }
-    assert_eq!(fx.db.error(&format!("SELECT webhooks.{}", set(&json!("x".repeat(16_383)).to_string()))).sqlstate, "54000");
+    assert_eq!(
+        fx.db.error(&format!("SELECT webhooks.{}", set(&json!("x".repeat(16_383)).to_string()))).sqlstate,
+        "54000"
+    );
     assert_eq!(fx.db.value("SELECT template FROM webhooks.endpoints"), r#"{"v": 1}"#);
 }
 

@@ -1,5 +1,5 @@
 SELECT r.id, r.url, r.internal, r.profile, r.header_names, r.header_values, s.sealed, s.previous_sealed, s.previous_until,
-  NULL::bytea, NULL::bytea, NULL::bytea, NULL::text
+  NULL::bytea, NULL::bytea, NULL::bytea, NULL::text, false
 FROM webhooks_internal.revision r
 JOIN webhooks_internal.endpoint e ON e.key = r.endpoint
 LEFT JOIN webhooks_internal.secret s ON s.account = e.account AND s.owner = e.secret_owner

@@ -1,5 +1,6 @@
 //! All that the planner knows of one endpoint, and what the endpoint therefore wants.
 
+use super::batches::{self, Batches, Batching};
 use super::lanes::Lanes;
 use super::line::{Line, Places};
 use super::sends::Feedback;
@@ -43,6 +44,7 @@ pub struct Description {
     pub max_concurrency: u32,
     /// The time between starts that the rate limit asks for, or zero.
     pub spacing: Duration,
+    pub batching: Batching,
     /// How long ago an earlier worker last sent to it.
     pub since_last_attempt: Option<Duration>,
     pub last_attempt_succeeded: bool,
@@ -73,6 +75,7 @@ pub struct Endpoint<P> {
     depth: u32,
     last_full_read: Option<Instant>,
     lanes: Option<Box<Lanes>>,
+    pub batches: Option<Box<Batches>>,
     pub ready: VecDeque<Job<P>>,
     /// It is read again when no more than this many jobs are ready.
     pub low_water: u32,
@@ -110,6 +113,7 @@ impl<P> Endpoint<P> {
             depth: MIN_DEPTH,
             last_full_read: None,
             lanes: None,
+            batches: None,
             ready: VecDeque::new(),
             low_water: 0,
             taken: 0,
@@ -141,8 +145,15 @@ impl<P> Endpoint<P> {
             self.next_start = self.next_start.min(now + spacing);
         }
         (self.is_held, self.is_stopped, self.spacing) = (is_held && !is_stopped, is_stopped, spacing);
+        if description.batching != self.batching() {
+            self.batches = Some(Box::new(Batches::new(description.batching)));
+        }
         self.window.set_limit(description.max_concurrency);
         self.awaits_description = false;
+    }
+
+    pub fn batching(&self) -> Batching {
+        self.batches.as_ref().map_or(Batching::NONE, |batches| batches.batching)
     }
 
     pub fn lower(&mut self, floor: Micros) {
@@ -164,7 +175,8 @@ impl<P> Endpoint<P> {
         }
     }
 
-    pub fn forget_passed_lanes(&mut self) {
+    pub fn forget_rows(&mut self) {
+        self.batches.iter_mut().for_each(|batches| batches.halved.clear());
         self.lanes.iter_mut().for_each(|lanes| lanes.earliest_passed = None);
     }
 
@@ -213,21 +225,24 @@ impl<P> Endpoint<P> {
             return Some(now);
         }
         let wait = Duration::from_micros(due.saturating_sub(queue_time).max(0) as u64);
-        Some((now + wait).max(self.next_start - READ_AHEAD))
+        let gathers_until = self.batches.as_ref().and_then(|batches| batches.gathering).map_or(now, |(_, until)| until);
+        Some((now + wait).max(self.next_start - READ_AHEAD).max(gathers_until))
     }
 
     /// How many jobs it could use from a read in this line.
     pub fn appetite(&self, line: Line, now: Instant) -> usize {
-        let most = match line {
+        let size = u32::from(self.batching().size);
+        let depth = self.depth.div_ceil(size).max(2);
+        let requests = match line {
             _ if self.next_start > now + READ_AHEAD => 0,
             Line::Newcomer => 1,
             Line::Doubtful => self.open_slots(),
-            Line::Ordinary => self.depth.min(4 * self.window.size),
-            Line::Prompt | Line::Costly => self.depth,
+            Line::Ordinary => depth.min(4 * self.window.size),
+            Line::Prompt | Line::Costly => depth,
         };
         let by_rate =
             READ_LASTS.as_nanos().checked_div(self.spacing.as_nanos()).map_or(usize::MAX, |count| count as usize + 1);
-        by_rate.min(most as usize)
+        by_rate.min(requests.min(MAX_DEPTH / size) as usize) * size as usize
     }
 
     /// It reads deeper while it quickly uses up full reads.
@@ -247,19 +262,21 @@ impl<P> Endpoint<P> {
         (!self.ready.is_empty() && self.in_flight < self.window.size).then_some(self.next_start)
     }
 
-    pub fn start(&mut self, now: Instant) -> Job<P> {
+    /// Returns the first job of a request, and the rest of its batch.
+    pub fn start(&mut self, now: Instant) -> (Job<P>, Vec<Job<P>>) {
         let was_pressing = !self.spacing.is_zero() && now - self.next_start <= TIMER_SLACK;
         self.next_start = if was_pressing { self.next_start } else { now } + self.spacing;
         (self.in_flight, self.is_newcomer, self.waiting_since) = (self.in_flight + 1, false, None);
         let job = self.ready.pop_front().expect("it wanted to send");
+        let companions = batches::take_companions(&job, &mut self.ready);
         if self.ready.is_empty() {
             // Thousands of endpoints cannot each keep a buffer.
             self.ready = VecDeque::new();
         }
-        job
+        (job, companions)
     }
 
-    pub fn finish(&mut self, Feedback { answer, cost }: Feedback, took: Duration, now: Instant) {
+    pub fn finish(&mut self, Feedback { answer, cost }: Feedback, rows: u32, took: Duration, now: Instant) {
         self.in_flight -= 1;
         self.window.adjust(answer);
         match answer {
@@ -268,7 +285,7 @@ impl<P> Endpoint<P> {
             _ if answer == Answer::TimedOut || took >= HANGING => self.record = Record::Hangs,
             _ => {
                 (self.record, self.cost) = (Record::Answers, cost.min(MAX_COST));
-                self.costly_streak = if cost >= COSTLY { self.costly_streak.saturating_add(1) } else { 0 };
+                self.costly_streak = if cost >= COSTLY * rows { self.costly_streak.saturating_add(1) } else { 0 };
                 if took <= QUICK {
                     self.last_quick_answer = Some(now);
                 }
@@ -277,6 +294,8 @@ impl<P> Endpoint<P> {
     }
 
     fn open_slots(&self) -> u32 {
-        self.window.size.saturating_sub(self.in_flight + self.ready.len() as u32)
+        self.window
+            .size
+            .saturating_sub(self.in_flight + (self.ready.len() as u32).div_ceil(self.batching().size.into()))
     }
 }

@@ -1,4 +1,4 @@
-//! Order within an `ordered` endpoint: each subject is a lane, and only its oldest row may go.
+//! Order within an `ordered` endpoint: each subject is a lane, and only its oldest rows may go, in one request.
 //!
 //! Meeting a row of a lane only stirs the lane. Its head is then looked up in the table, so a
 //! long lane behind a retry costs no memory.
@@ -19,7 +19,8 @@ pub struct Lanes {
 struct Lane {
     /// No row of the lane that we have met was created before this.
     from: Micros,
-    is_busy: bool,
+    /// How many of its rows are in hand.
+    occupants: u16,
     is_stirred: bool,
 }
 
@@ -27,7 +28,7 @@ impl Lanes {
     pub fn meet(&mut self, key: i64, created_at: Micros) {
         let lane = self.lane(key);
         lane.from = lane.from.min(created_at);
-        if !lane.is_busy && !std::mem::replace(&mut lane.is_stirred, true) {
+        if lane.occupants == 0 && !std::mem::replace(&mut lane.is_stirred, true) {
             self.stirred.push_back(key);
         }
     }
@@ -45,7 +46,7 @@ impl Lanes {
     /// About `remembered` quiet lanes are kept, so that their lookups start past their dead rows.
     pub fn take_stirred(&mut self, limit: usize, remembered: usize) -> Vec<(i64, Micros)> {
         if self.lanes.len() > remembered + 2 * self.active_when_pruned {
-            self.lanes.retain(|_, lane| lane.is_busy || lane.is_stirred);
+            self.lanes.retain(|_, lane| lane.occupants > 0 || lane.is_stirred);
             self.active_when_pruned = self.lanes.len();
         }
         let keys: Vec<_> = self.stirred.drain(..limit.min(self.stirred.len())).collect();
@@ -58,19 +59,22 @@ impl Lanes {
     }
 
     pub fn is_busy(&self, key: i64) -> bool {
-        self.lanes.get(&key).is_some_and(|lane| lane.is_busy)
+        self.lanes.get(&key).is_some_and(|lane| lane.occupants > 0)
     }
 
     pub fn occupy(&mut self, key: i64, created_at: Micros) {
         let lane = self.lane(key);
-        (lane.from, lane.is_busy) = (created_at, true);
+        if lane.occupants == 0 {
+            lane.from = created_at;
+        }
+        lane.occupants += 1;
     }
 
     pub fn vacate(&mut self, key: i64) {
-        self.lane(key).is_busy = false;
+        self.lane(key).occupants -= 1;
     }
 
     fn lane(&mut self, key: i64) -> &mut Lane {
-        self.lanes.entry(key).or_insert(Lane { from: EARLIEST, is_busy: false, is_stirred: false })
+        self.lanes.entry(key).or_insert(Lane { from: EARLIEST, occupants: 0, is_stirred: false })
     }
 }

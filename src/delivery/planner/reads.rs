@@ -37,15 +37,18 @@ pub struct Scan {
     pub limit: usize,
 }
 
-/// The lane's oldest row that was created at or after `floor`.
+/// The lane's oldest `limit` rows that were created at or after `floor`, in that order.
 pub struct Lookup {
     pub endpoint: EndpointKey,
     pub lane: i64,
     pub floor: Micros,
+    pub limit: usize,
 }
 
 pub enum Prepared<P, O> {
     Job(P),
+    /// A job that may share a request with others of its revision.
+    BatchJob(P),
     /// It needs no request.
     Outcome(O),
     /// Nothing of its endpoint can be sent until something changes.
@@ -76,6 +79,8 @@ pub struct Picked {
 struct Part {
     key: EndpointKey,
     line: Line,
+    /// As it was known when the read began.
+    batch_size: u16,
     /// Its place in `scans`. It has none if enough of its lanes were waiting already.
     scan: Option<usize>,
     rows: Vec<Row>,
@@ -157,12 +162,14 @@ impl<P, O> Planner<P, O> {
         let limit = (appetite + 1).max(2 * endpoint.passed as usize).min(MAX_ROWS + 1);
         let wants_scan = endpoint.stirred_lanes() < appetite.max(ENOUGH_LANES);
         endpoint.waiting_since = None;
+        endpoint.batches.iter_mut().for_each(|batches| batches.gathering = None);
+        let batch_size = endpoint.batching().size;
         let scan = endpoint.cursor.take_if(|_| wants_scan).map(|floor| {
             read.scans.push(Scan { endpoint: key, floor, limit });
             read.scans.len() - 1
         });
         read.positions.insert(key, read.parts.len());
-        read.parts.push(Part { key, line, scan, rows: Vec::new(), heads: Vec::new() });
+        read.parts.push(Part { key, line, batch_size, scan, rows: Vec::new(), heads: Vec::new() });
         Some((limit - 1, size))
     }
 
@@ -186,10 +193,12 @@ impl<P, O> Planner<P, O> {
                 let unmet = unmet.into_iter().flatten().min().unwrap_or(Micros::MAX);
                 let limit = endpoint.appetite(part.line, now).max(if endpoint.is_stopped { MAX_ENDPOINTS } else { 0 });
                 let lanes = endpoint.lanes().take_stirred(limit, remembered).into_iter();
+                let limit = limit.div_ceil(lanes.len().max(1)).min(part.batch_size.into());
                 read.lookups.extend(lanes.map(|(lane, from)| Lookup {
                     endpoint: part.key,
                     lane,
                     floor: from.min(unmet),
+                    limit,
                 }));
             }
         }
@@ -217,12 +226,14 @@ impl<P, O> Planner<P, O> {
         for part in std::mem::take(&mut read.parts) {
             let scan = part.scan.map(|scan| &read.scans[scan]);
             let endpoint = self.endpoint(part.key);
-            let Some(description) = descriptions.get(&part.key).filter(|_| !endpoint.is_held) else {
+            let is_usable = !endpoint.is_held && endpoint.batching().size == part.batch_size;
+            let Some(description) = descriptions.get(&part.key).filter(|_| is_usable) else {
                 scan.inspect(|scan| endpoint.lower(scan.floor));
                 part.heads.iter().for_each(|head| self.look_again(head));
                 continue;
             };
             let appetite = endpoint.appetite(part.line, now);
+            let room = appetite.min(self.ripe_count(&part, scan, read.queue_time, now));
             let mut picker = Picker {
                 queue_time: read.queue_time,
                 planner: self,
@@ -230,37 +241,60 @@ impl<P, O> Planner<P, O> {
                 picked: &mut read.picked,
                 bytes_left: &mut bytes_left,
                 line: part.line,
-                room: appetite,
+                room,
                 is_refused: false,
             };
-            part.heads.iter().for_each(|head| picker.take_head(head, &during_read));
+            part.heads.chunk_by(|a, b| a.lane == b.lane).for_each(|heads| picker.take_heads(heads, &during_read));
             scan.inspect(|scan| picker.take_scanned(scan, &part.rows));
-            let jobs = appetite - picker.room;
+            let jobs = room - picker.room;
             let endpoint = self.endpoint(part.key);
             endpoint.note_read(jobs > 0 && jobs == appetite, now);
             endpoint.low_water =
                 (appetite.min(endpoint.ready.len() + jobs) / 2).max(usize::from(jobs < appetite)) as u32;
             if endpoint.has_no_rows() {
-                endpoint.forget_passed_lanes();
+                endpoint.forget_rows();
             }
         }
         read.scans.clear();
         read.lookups.clear();
     }
 
+    /// How many rows may be taken without sending a part batch before its time.
+    fn ripe_count(&mut self, part: &Part, scan: Option<&Scan>, queue_time: Micros, now: Instant) -> usize {
+        let endpoint = self.endpoints.get_mut(&part.key).filter(|endpoint| !endpoint.is_stopped);
+        let batches = endpoint.and_then(|endpoint| endpoint.batches.as_mut());
+        let Some(batches) = batches.filter(|batches| !batches.batching.wait.is_zero()) else { return usize::MAX };
+        if scan.is_none_or(|scan| part.rows.len() >= scan.limit && part.rows[scan.limit - 1].due_at <= queue_time) {
+            return usize::MAX;
+        }
+        let rows = part.heads.iter().chain(part.rows.iter().filter(|row| row.lane.is_none()));
+        let due = Vec::from_iter(rows.filter(|row| row.due_at <= queue_time && !self.taken.contains_key(&row.id)));
+        batches.ripe_count(&due, queue_time, now)
+    }
+
     /// `prepared` has an entry for each row that was picked.
     pub fn end_read(&mut self, read: Read, prepared: Vec<Prepared<P, O>>, now: Instant) {
+        // A row that is not sent may stay in the queue, and then the rest of its lane must wait for it.
+        let mut broken_lane = None;
         for (Picked { row, line }, prepared) in read.picked.into_iter().zip(prepared) {
+            let lane = row.lane.filter(|_| line.is_some()).map(|lane| (row.endpoint, lane));
+            let is_batched = matches!(prepared, Prepared::BatchJob(_));
             match (prepared, line) {
-                (Prepared::Job(payload), Some(read_in)) => {
+                _ if lane.is_some() && lane == broken_lane => self.put_back(&Picked { row, line }),
+                (Prepared::Job(payload) | Prepared::BatchJob(payload), Some(read_in)) => {
                     self.ready[read_in as usize] += 1;
-                    self.endpoint(row.endpoint).ready.push_back(Job { row, read_in, payload });
+                    let endpoint = self.endpoint(row.endpoint);
+                    let batches = endpoint.batches.as_ref().filter(|_| is_batched);
+                    let batch_size = batches.map_or(1, |batches| batches.size_for(&row.id));
+                    endpoint.ready.push_back(Job { row, read_in, batch_size, payload });
                 }
                 (Prepared::Outcome(outcome), _) => {
+                    broken_lane = lane.or(broken_lane);
                     line.inspect(|line| self.free(&row, *line));
                     self.writes.add(row, outcome);
                 }
                 _ => {
+                    broken_lane = lane.or(broken_lane);
                     self.put_back(&Picked { row, line });
                     self.endpoint(row.endpoint).is_held = true;
                 }

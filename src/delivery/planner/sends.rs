@@ -5,6 +5,7 @@ use super::slots::Slot;
 use super::window::Answer;
 use super::{NEWCOMER_SPACING, Planner, Row};
 use crate::id::EndpointKey;
+use std::iter::once;
 use std::time::{Duration, Instant};
 
 /// An endpoint with more jobs than this ready could use all the time that we give it.
@@ -12,6 +13,8 @@ const BACKLOG: usize = 16;
 
 pub struct Request<P> {
     pub payload: P,
+    /// For the rest of its batch.
+    pub companions: Vec<P>,
     pub ticket: Ticket,
 }
 
@@ -19,8 +22,21 @@ pub struct Request<P> {
 pub struct Ticket {
     pub row: Row,
     read_in: Line,
+    companions: Vec<(Row, Line)>,
     slot: Slot,
     is_newcomer: bool,
+}
+
+impl Ticket {
+    pub fn rows(&self) -> impl Iterator<Item = &Row> + Clone {
+        once(&self.row).chain(self.companions.iter().map(|(row, _)| row))
+    }
+}
+
+/// What became of a request.
+pub trait Shared {
+    /// The same outcome for another row of its batch.
+    fn for_companion(&self) -> Self;
 }
 
 #[derive(Clone, Copy)]
@@ -51,19 +67,32 @@ impl<P, O> Planner<P, O> {
             endpoint.send_places.remove(line as usize);
             let still_belongs = endpoint.lines(is_crowded, now).any(|own| own == line);
             if still_belongs && endpoint.next_send().is_some_and(|at| at <= now) {
-                let (is_newcomer, job) = (endpoint.is_newcomer, endpoint.start(now));
+                let (is_newcomer, (job, companions)) = (endpoint.is_newcomer, endpoint.start(now));
                 let (account, cost, has_backlog) = (endpoint.account, endpoint.cost, endpoint.ready.len() > BACKLOG);
-                self.ready[job.read_in as usize] -= 1;
+                once(&job).chain(&companions).for_each(|job| self.ready[job.read_in as usize] -= 1);
+                self.drop_rest_of_lane(&companions.last().unwrap_or(&job).row);
+                let (rows, companions) =
+                    companions.into_iter().map(|job| ((job.row, job.read_in), job.payload)).unzip();
                 let slot = self.slots.hold(line, account, cost, has_backlog, now);
                 self.line_up(key, now);
                 return Some(Request {
                     payload: job.payload,
-                    ticket: Ticket { row: job.row, read_in: job.read_in, slot, is_newcomer },
+                    companions,
+                    ticket: Ticket { row: job.row, read_in: job.read_in, companions: rows, slot, is_newcomer },
                 });
             }
             self.line_up(key, now);
         }
         None
+    }
+
+    /// The rows that did not fit in a request with `last` must not overtake it in another.
+    fn drop_rest_of_lane(&mut self, last: &Row) {
+        while last.lane.is_some()
+            && let Some(job) = self.endpoint(last.endpoint).ready.pop_front_if(|job| job.row.lane == last.lane)
+        {
+            self.drop_job(&job);
+        }
     }
 
     /// When to call `start_next` again, unless something else happens first.
@@ -75,17 +104,30 @@ impl<P, O> Planner<P, O> {
             .min()
     }
 
-    pub fn finish(&mut self, ticket: Ticket, feedback: Feedback, outcome: O, now: Instant) {
-        let Ticket { row, read_in, slot, is_newcomer } = ticket;
+    pub fn finish(&mut self, ticket: Ticket, feedback: Feedback, outcome: O, now: Instant)
+    where
+        O: Shared,
+    {
+        let Ticket { row, read_in, companions, slot, is_newcomer } = ticket;
+        let count = companions.len() as u16 + 1;
         let endpoint = self.endpoint(row.endpoint);
-        endpoint.finish(feedback, now - slot.started, now);
+        endpoint.finish(feedback, count.into(), now - slot.started, now);
         let last_quick_answer = endpoint.last_quick_answer;
         if is_newcomer && last_quick_answer == Some(now) {
             self.newcomers.refund(NEWCOMER_SPACING);
         }
         self.slots.free(slot);
-        self.free(&row, read_in);
-        self.writes.add(row, outcome);
+        let rows = once((row, read_in)).chain(companions.iter().copied());
+        rows.clone().for_each(|(row, read_in)| self.free(&row, read_in));
+        if feedback.answer == Answer::Rejected && count > 1 {
+            for (row, _) in rows {
+                self.endpoint(row.endpoint).batches.iter_mut().for_each(|batches| batches.halve(row.id, count));
+                self.release(&row, Some(row.due_at));
+            }
+        } else {
+            let copies = Vec::from_iter(companions.iter().map(|(row, _)| (*row, outcome.for_companion())));
+            once((row, outcome)).chain(copies).for_each(|(row, outcome)| self.writes.add(row, outcome));
+        }
         if matches!(feedback.answer, Answer::TimedOut | Answer::Postponed) {
             // They would hold memory for many timeouts to come.
             self.withdraw(row.endpoint);

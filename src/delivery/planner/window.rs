@@ -9,6 +9,8 @@ const SUCCESSES_PER_RECOVERY_STEP: u32 = 8;
 pub enum Answer {
     Success,
     Overloaded,
+    /// The receiver objects to the body, so a smaller batch may pass.
+    Rejected,
     OtherFailure,
     TimedOut,
     /// Our own way to the receiver is broken.
@@ -35,7 +37,7 @@ impl Window {
 
     pub fn adjust(&mut self, answer: Answer) {
         (self.size, self.recovery) = match (answer, self.recovery) {
-            (Answer::OtherFailure | Answer::Void, _) => return,
+            (Answer::Rejected | Answer::OtherFailure | Answer::Void, _) => return,
             (Answer::Postponed, recovery) => (1, recovery),
             (Answer::TimedOut, _) => (1, Some(0)),
             (Answer::Overloaded, _) => ((self.size / 2).max(1), Some(0)),

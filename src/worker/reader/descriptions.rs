@@ -1,6 +1,6 @@
 //! What the tables say of endpoints. It is read after their rows, so that it is no older than they are.
 
-use crate::delivery::planner::Description;
+use crate::delivery::planner::{Batching, Description};
 use crate::id::EndpointKey;
 use crate::postgres::datum::Time;
 use crate::settings;
@@ -17,7 +17,7 @@ pub struct Descriptions {
 impl Descriptions {
     pub fn read(endpoints: &Vec<EndpointKey>) -> Self {
         let (mut descriptions, now) = (Self::default(), Time::from(SystemTime::now()));
-        query!("descriptions").rows(&[endpoints], |row| {
+        query!("descriptions", until_updated: "0.1.0/descriptions").rows(&[endpoints], |row| {
             let endpoint = row.next();
             let description = Description {
                 account: row.next(),
@@ -26,6 +26,7 @@ impl Descriptions {
                 epoch: row.next(),
                 max_concurrency: row.next::<i32>() as u32,
                 spacing: Duration::from_secs_f64(row.next()),
+                batching: Batching { size: row.next::<i32>() as u16, wait: Duration::from_secs_f64(row.next()) },
                 since_last_attempt: row.next::<Option<Time>>().map(|at| at.until(now)),
                 last_attempt_succeeded: row.next(),
             };

@@ -31,9 +31,9 @@ pub fn lane_heads(lookups: &[Lookup]) -> Vec<Row> {
     if lookups.is_empty() {
         return Vec::new();
     }
-    let (endpoints, lanes, floors): (Vec<_>, Vec<_>, Vec<_>) =
-        lookups.iter().map(|lookup| (lookup.endpoint, lookup.lane, Time(lookup.floor))).collect();
-    query!("lane_heads", until_updated: "0.1.0/lane_heads").rows(&[&endpoints, &lanes, &floors], read_row)
+    let (endpoints, lanes, floors, limits): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+        lookups.iter().map(|lookup| (lookup.endpoint, lookup.lane, Time(lookup.floor), lookup.limit as i32)).collect();
+    query!("lane_heads", until_updated: "0.1.0/lane_heads").rows(&[&endpoints, &lanes, &floors, &limits], read_row)
 }
 
 /// Locks the rows that are free, and returns those that someone else has locked.

@@ -47,7 +47,7 @@ fn endpoints() -> Vec<Route> {
     const SETTINGS: &[Field] = fields![
         events: TEXTS, headers: Object, profile: Text, filter: Object, description: Text, internal: Boolean,
         max_concurrency: Integer, rate_limit: Number, ordered: Boolean, oauth2: Object, client_certificate: Text,
-        client_key: Text, ca_certificate: Text, template: Json,
+        client_key: Text, ca_certificate: Text, template: Json, batch_size: Integer, batch_wait: Interval,
     ];
     let all = "SELECT * FROM webhooks.endpoints WHERE account = $1";
     let one = "SELECT * FROM webhooks.endpoints WHERE account = $1 AND id = btrim($2)";

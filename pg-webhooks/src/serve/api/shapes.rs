@@ -47,7 +47,7 @@ shapes! {
         filter!: Object, header_names!: TEXTS, header_count!: Integer, description: Text, internal!: Boolean,
         max_concurrency!: Integer, rate_limit: Number, ordered!: Boolean, consecutive_failures!: Integer,
         created_at!: Time, updated_at!: Time, credentials!: TEXTS, client_certificate_expires_at: Time,
-        template: Json,
+        template: Json, batch_size: Integer, batch_wait: Interval,
     ];
     ENDPOINT_STATS "EndpointStats" = fields![
         endpoint!: Text, account!: Text, state!: ENDPOINT_STATE, pending!: Integer, oldest_pending_at: Time, waiting_on: Text,

@@ -2,6 +2,7 @@
 
 mod admin;
 mod api;
+mod bodies;
 mod credentials;
 mod databases;
 mod emit;
@@ -53,12 +54,16 @@ pub const CASES: &[Case] = &[
     case("credentials", "OAuth2, mutual TLS and Ed25519 signatures", credentials::each),
     case("payloads", "payloads of 100 B, 10 kB and 1 MB", payloads::sizes),
     case("features", "schemes, custom headers, filters, order and a storm of failures", features::each),
+    case("batches", "batches of 100: a drain, one ordered subject, and a 100 ms receiver", bodies::batches),
+    case("template", "a drain through a template", bodies::template),
+    case("scheduled", "a drain beside 1,000,000 events for next month", features::scheduled),
     case("stuck", "an ordered endpoint with one stuck subject", features::stuck_subject),
     case("admin", "the calls of a settings page", admin::calls),
     case("retention", "delivering while old history is removed", pressure::retention),
     case("watch", "a bulk insert into a watched table", triggers::bulk_insert),
     case("copy", "a COPY of subscribers", triggers::copy_subscribers),
     case("update", "an UPDATE of 1,000,000 watched rows", triggers::bulk_update),
+    case("backfill", "a backfill of 1,000,000 rows while they are updated", triggers::backfill),
     case("backlog", "the worker's memory with a backlog of 1,000,000", pressure::backlog),
     case("history", "reads with 10,000,000 deliveries in the history", history::reads),
     case("api", "events through the HTTP API, one a request and in arrays", api::events),

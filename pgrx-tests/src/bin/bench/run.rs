@@ -67,11 +67,16 @@ impl<'a> Run<'a> {
 
     /// Waits until the receiver has had exactly this many requests, and the sender has recorded them.
     pub fn finish(self, count: usize) -> Outcome {
-        self.await_arrivals(count);
+        self.finish_in_batches(count, 1)
+    }
+
+    /// The same for this many deliveries. Not every batch need be full.
+    pub fn finish_in_batches(self, count: usize, size: usize) -> Outcome {
+        self.await_arrivals(count / size);
         let seconds = (self.await_records() - self.started).as_secs_f64();
         let cpu = Cpu::of(self.pid).since(self.sender_cpu_before);
         let receiver_cpu = Cpu::of(self.receiver.pid()).since(self.receiver_cpu_before);
-        assert_eq!(self.arrived(), count, "requests that the receiver had");
+        assert!((count / size..=count).contains(&self.arrived()), "the receiver had {} requests", self.arrived());
         let outcome = Outcome {
             seconds,
             rate: count as f64 / seconds,

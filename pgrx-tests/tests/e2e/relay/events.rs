@@ -13,7 +13,10 @@ fn an_event_keeps_its_id_time_and_bytes_and_a_repeated_key_is_dropped() {
     let signatures = "SELECT pg_get_function_arguments(oid) FROM pg_proc WHERE proname = 'emit' ORDER BY 1";
     // The source has no tokens.
     let default_account = "COALESCE(webhooks_internal.token_account(), 'default'::text)";
-    assert_eq!(app.lines(signatures).join("\n"), hub.db.lines(signatures).join("\n").replace(default_account, "'default'::text"));
+    assert_eq!(
+        app.lines(signatures).join("\n"),
+        hub.db.lines(signatures).join("\n").replace(default_account, "'default'::text")
+    );
 
     hub.endpoint_with("eu", r#"filter => '{"region": ["eu"]}'"#);
     let data = r#"{ "b": 1.10, "a": "Zoë \\ \"x\" NULL" }"#;

@@ -19,7 +19,9 @@ pub struct Picker<'a, P, O> {
 }
 
 impl<P, O> Picker<'_, P, O> {
-    pub fn take_head(&mut self, head: &Row, during_read: &RangeInclusive<Micros>) {
+    /// `heads` are the oldest rows of one lane.
+    pub fn take_heads(&mut self, heads: &[Row], during_read: &RangeInclusive<Micros>) {
+        let head = &heads[0];
         let endpoint = self.planner.endpoint(head.endpoint);
         let is_busy = head.lane.is_some_and(|lane| endpoint.lanes().is_busy(lane));
         if is_busy || self.needs_no_job(head) {
@@ -30,6 +32,14 @@ impl<P, O> Picker<'_, P, O> {
             self.planner.endpoint(head.endpoint).lower(head.due_at);
         } else if during_read.contains(&head.created_at) || !self.admit(head) {
             self.planner.look_again(head);
+        } else {
+            for row in &heads[1..] {
+                let is_ready = row.due_at <= self.queue_time && !during_read.contains(&row.created_at);
+                if !is_ready || row.epoch != head.epoch || self.planner.taken.contains_key(&row.id) || !self.admit(row)
+                {
+                    break;
+                }
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use super::receivers::{Endpoint, Manner};
 use super::tables::name;
 use super::world::{Bug, Event, World};
-use crate::delivery::planner::EARLIEST;
+use crate::delivery::planner::{Batching, EARLIEST};
 use crate::id::EndpointKey;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
@@ -77,6 +77,10 @@ fn random_endpoint(random: &mut StdRng) -> Endpoint {
         account: random.random_range(0..3),
         max_concurrency: pick(random, &[1, 2, 64]),
         spacing: millis(random, &[0, 0, 0, 2, 200]),
+        batching: match pick(random, &[1, 1, 1, 3, 100]) {
+            1 => Batching::NONE,
+            size => Batching { size, wait: millis(random, &[0, 10, 4000]) },
+        },
         is_ordered: random.random_bool(0.4),
         ..Endpoint::new(manner)
     }

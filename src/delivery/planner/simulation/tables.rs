@@ -60,8 +60,8 @@ impl Queue {
         self.of(scan.endpoint, scan.floor).take_while(|row| Some(row.due_at) <= last).collect()
     }
 
-    pub fn look_up(&self, lookup: &Lookup) -> Option<Row> {
-        self.lane(lookup.endpoint, lookup.lane, lookup.floor).next()
+    pub fn look_up(&self, lookup: &Lookup) -> Vec<Row> {
+        self.lane(lookup.endpoint, lookup.lane, lookup.floor).take(lookup.limit).collect()
     }
 
     pub fn sweep(&self, sweep: Sweep, endpoints: usize) -> (Vec<(EndpointKey, Micros)>, Option<EndpointKey>) {

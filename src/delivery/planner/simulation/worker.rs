@@ -3,7 +3,7 @@
 use super::receivers::MEMORY_LIMIT;
 use super::tables::name;
 use super::world::{Bug, World};
-use crate::delivery::planner::{Answer, Description, Lookup, Micros, Planner, Prepared, Read, Row};
+use crate::delivery::planner::{Answer, Description, Lookup, Micros, Planner, Prepared, Read, Row, Shared};
 use crate::id::{EndpointKey, Id};
 use rand::RngExt;
 use rustc_hash::FxHashMap;
@@ -26,6 +26,12 @@ pub struct Bodies {
     shared: FxHashMap<Id, Weak<Body>>,
     bytes: Rc<Cell<usize>>,
     largest: usize,
+}
+
+impl Shared for Option<Answer> {
+    fn for_companion(&self) -> Self {
+        *self
+    }
 }
 
 impl Drop for Body {
@@ -136,7 +142,7 @@ impl World {
         self.planner.scanned(read, rows, self.now);
         let skip = Micros::from(self.bug == Some(Bug::LaneLookupsSkipAhead));
         let look_up = |lookup: &Lookup| self.queue.look_up(&Lookup { floor: lookup.floor + skip, ..*lookup });
-        let heads: Vec<_> = read.lookups.iter().filter_map(look_up).collect();
+        let heads: Vec<_> = read.lookups.iter().flat_map(look_up).collect();
         self.query(heads.len())?;
         let during_read = informed_at..=self.unique_time();
         let descriptions = read.endpoints.iter().map(|key| (*key, self.describe(*key))).collect();
@@ -147,9 +153,10 @@ impl World {
         self.query(read.picked.len())?;
         let prepared = read.picked.iter().map(|picked| match picked.is_stopped() {
             true => Prepared::Outcome(None),
-            false => {
-                Prepared::Job(Payload { version: versions[&picked.row.endpoint], _body: self.bodies.load(&picked.row) })
-            }
+            false => Prepared::BatchJob(Payload {
+                version: versions[&picked.row.endpoint],
+                _body: self.bodies.load(&picked.row),
+            }),
         });
         Some(prepared.collect())
     }
@@ -164,6 +171,7 @@ impl World {
             epoch: endpoint.epoch,
             max_concurrency: endpoint.max_concurrency,
             spacing: endpoint.spacing,
+            batching: endpoint.batching,
             since_last_attempt: last_attempt.map(|(at, _)| self.now - at),
             last_attempt_succeeded: last_attempt.is_some_and(|(_, succeeded)| succeeded),
         }

@@ -71,6 +71,19 @@ fn failure_storm(lab: &Lab) -> f64 {
     ours.emit_and_drain(lab.scaled(SIZE)).rate
 }
 
+pub fn scheduled(lab: &Lab) -> Vec<Row> {
+    let (waiting, count) = (lab.scaled(1_000_000), lab.scaled(100_000));
+    let rate_beside = |waiting| {
+        let ours = Ours::with_endpoint(lab, "");
+        emit(&ours, waiting, ", send_at => now() + interval '30 days'");
+        ours.execute("CHECKPOINT");
+        ours.emit_and_drain(count).rate
+    };
+    let [beside, alone] = lab.rounds(1, || [waiting, 0].map(rate_beside));
+    let what = format!("Drain beside {} events for next month", commas(waiting));
+    vec![Row::new(what, beside, PER_SECOND).against("none", alone, Target::AtLeast(0.9))]
+}
+
 pub fn stuck_subject(lab: &Lab) -> Vec<Row> {
     let (behind, count) = (lab.scaled(100_000), lab.scaled(SIZE));
     let rate_of_others = |ours: Ours| {

@@ -1,8 +1,11 @@
 //! What a watch costs the application's bulk writes, with sending held.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
 use crate::figure::commas;
 use crate::lab::Lab;
-use crate::report::{MEGABYTES, Row, SECONDS, Target};
+use crate::report::{MEGABYTES, MILLISECONDS, Row, SECONDS, Target};
 use crate::sender::Ours;
 use crate::usage::PeakMemory;
 
@@ -53,6 +56,35 @@ pub fn bulk_update(lab: &Lab) -> Vec<Row> {
         ours.execute(&format!("{ORDERS}; {}; {WATCH}", insert_orders(count)));
         "UPDATE orders SET status = 'paid'".into()
     })
+}
+
+pub fn backfill(lab: &Lab) -> Vec<Row> {
+    let (ours, count) = (Ours::with_endpoint(lab, ""), lab.scaled(1_000_000));
+    ours.execute(&format!("{ORDERS}; {}; {WATCH}", insert_orders(count)));
+    let (writer, is_done) = (ours.another_session(), &AtomicBool::new(false));
+    // The wait for a lock is what counts, and not the disk that both share.
+    writer.execute("SET synchronous_commit = off");
+    let memory = PeakMemory::watch(ours.int("SELECT pg_backend_pid()") as u32);
+    let (seconds, longest) = std::thread::scope(|scope| {
+        let updating = scope.spawn(move || {
+            let waits = (1..).take_while(|_| !is_done.load(Relaxed)).map(|n: usize| {
+                let began = Instant::now();
+                writer.execute(&format!("UPDATE orders SET total = total + 1 WHERE id = {}", n * 7919 % count));
+                began.elapsed()
+            });
+            waits.max().unwrap_or_default()
+        });
+        let seconds = ours.seconds_for("backfill", "CALL webhooks.backfill('orders')");
+        is_done.store(true, Relaxed);
+        (seconds, updating.join().expect("the updates"))
+    });
+    assert_eq!(ours.count("webhooks.events WHERE type = 'orders.snapshot'"), count as i64);
+    let what = format!("`backfill` of {} rows under updates", commas(count));
+    vec![
+        Row::new(&what, seconds, SECONDS),
+        Row::new(format!("{what}: the backend's memory"), memory.megabytes(), MEGABYTES).under(64.0),
+        Row::new(format!("{what}: the slowest update"), longest.as_secs_f64() * 1000.0, MILLISECONDS).under(100.0),
+    ]
 }
 
 /// Times a write at its size and at a tenth of it. `prepare` returns the statement.
