@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Stored {
-    Table(definition::Definition),
-    Subscribers(layout::Definition),
+    Table(Box<definition::Definition>),
+    Subscribers(Box<layout::Definition>),
 }
 
 impl Stored {

@@ -49,7 +49,7 @@ sql_functions! {
             subject: subject.map_err(|invalid| Error::invalid("subject", invalid))?.or_else(|| known?.subject.clone()),
         };
         if known.is_none() && definition.subject.is_none() {
-            subjects::require_own(head, &Stored::Subscribers(definition.clone()), "subject")?;
+            subjects::require_own(head, &Stored::Subscribers(definition.clone().into()), "subject")?;
         }
         commit::flush()?;
         replace_triggers(&tables, &previous, &definition);
@@ -76,7 +76,7 @@ fn replace_triggers(tables: &[(Role, Table)], previous: &[Relative], definition:
         let kept =
             previous.iter().filter(stays).find(|old| old.definition.role == *role).map(|old| old.trigger.name.clone());
         let name = kept.unwrap_or_else(|| format!("webhooks_{}_{}", definition.group, role.name()));
-        Trigger::create(table, &name, &Stored::Subscribers(Definition { role: *role, ..definition.clone() }));
+        Trigger::create(table, &name, &Stored::Subscribers(Definition { role: *role, ..definition.clone() }.into()));
         names::forget(table);
     }
 }

@@ -73,7 +73,7 @@ sql_functions! {
         check_options(&table, &definition)?;
         binding::bind(&mut definition, &table, Reading::AsTyped)?.map_err(misfit_error)?;
         Expressions::compile(&table, &definition)?.map_err(misfit_error)?;
-        let (name, stored) = (trigger_name(&definition.event), Stored::Table(definition));
+        let (name, stored) = (trigger_name(&definition.event), Stored::Table(definition.into()));
         if !is_named && previous.is_none() {
             subjects::require_own(&table, &stored, "event")?;
             warn_of_other_watches(&table, &others);
