@@ -68,11 +68,15 @@ stage_server() {
 
 # Usage: clone_conda_server PREFIX COPY dev|release. Prints the copy's bin directory.
 clone_conda_server() {
-    # conda writes the prefix into the binaries, and only conda can move them.
-    need_micromamba "a private copy of the Postgres"
-    conda_create --prefix "$2" --always-copy --clone "$1"
+    clone_conda_prefix "$1" "$2"
     install_extension "$2/bin/pg_config" "$3" ""
     echo "$2/bin"
+}
+
+# conda writes the prefix into the binaries, and only conda can move them.
+clone_conda_prefix() {
+    need_micromamba "a private copy of the Postgres"
+    conda_create --prefix "$2" --always-copy --clone "$1"
 }
 
 # Stages a server with the last release, which the tests update from.
@@ -81,7 +85,7 @@ stage_release() {
     built=$(build_release "$1")
     bin=$("$1" --bindir)
     if [[ -d $bin/../conda-meta ]]; then
-        clone_conda_server "${bin%/*}" "$root" dev >/dev/null
+        clone_conda_prefix "${bin%/*}" "$root"
         cp -R "$built$("$1" --pkglibdir)/." "$("$root/bin/pg_config" --pkglibdir)"
         cp -R "$built$("$1" --sharedir)/." "$("$root/bin/pg_config" --sharedir)"
         export WEBHOOKS_RELEASE_PG_BIN=$root/bin
