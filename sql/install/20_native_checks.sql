@@ -22,6 +22,8 @@ RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_secret';
 CREATE FUNCTION webhooks_internal.check_template(template text)
 RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_check_template';
 
+CREATE FUNCTION webhooks_internal.render_template(template text, envelope text)
+RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_render_template';
 CREATE FUNCTION webhooks_internal.origin_of(url text)
 RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_origin_of';
 CREATE FUNCTION webhooks_internal.public_key(secret text, scheme text)

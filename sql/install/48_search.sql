@@ -178,8 +178,11 @@ DECLARE
   source webhooks_internal.delivery := webhooks_internal.find_delivery(account, delivery_id);
 BEGIN
   RETURN (
-    SELECT CASE WHEN source.envelope THEN webhooks_internal.payload(v.id, v.type, v.schema_version, v.created_at, v.state_version, v.data) ELSE v.data END
-    FROM webhooks_internal.event v WHERE v.id = source.event_id);
+    SELECT CASE WHEN r.template IS NOT NULL THEN webhooks_internal.render_template(r.template::text, envelope)
+      WHEN source.envelope THEN envelope ELSE v.data END
+    FROM webhooks_internal.event v LEFT JOIN webhooks_internal.revision r ON r.id = source.revision,
+      webhooks_internal.payload(v.id, v.type, v.schema_version, v.created_at, v.state_version, v.data) envelope
+    WHERE v.id = source.event_id);
 END $$;
 COMMENT ON FUNCTION webhooks.delivery_payload IS 'The body that a delivery sends.';
 

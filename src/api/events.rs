@@ -2,6 +2,7 @@
 
 use crate::board;
 use crate::delivery::envelope::{self, Body};
+use crate::delivery::template::Template;
 use crate::id::{self, Id};
 use crate::postgres::datum::{Text, Time};
 use crate::postgres::error::Result;
@@ -23,6 +24,10 @@ sql_functions! {
         let created_unix_micros = id::unix_micros(&id).unwrap_or(created_at.0);
         let event = envelope::Event { id: &id, kind: &r#type, schema_version: &schema_version, created_unix_micros, state_version, data: &data };
         Ok(String::from_utf8_lossy(Body::new(&event).bytes(true)).into_owned())
+    }
+
+    fn render_template(template: Text, envelope: Text) -> Result<Option<String>> {
+        Ok(Template::parse(&template).and_then(|template| template.render(&envelope)).ok())
     }
 
     fn subscriber_email(data: Text) -> Result<Option<String>> {

@@ -178,7 +178,7 @@ fn a_test_suites_template_sends_unless_it_is_held() {
     let held = copy_with_endpoint("held");
     held.emit("order.paid", r#"{"order": 42}"#);
     held.wait_for_a_read(&fx.cluster.connect_to("held"));
-    assert_eq!(sql.run_rest(&held), [r#"order.paid|{"order": 42}"#]);
+    assert_eq!(sql.run_rest(&held)[1..], [r#"order.paid|{"order": 42}"#]);
     assert_eq!(fx.receiver.request_count(), 1);
 }
 

@@ -57,7 +57,8 @@ fn every_earlier_version_has_a_path_to_this_one() {
     assert!(manifest.contains(&format!("\nversion = \"{version}\"")), "Cargo.toml is not at {version}");
 
     let headings = Page::read("CHANGELOG.md").headings();
-    let listed: Vec<_> = headings[1..].iter().filter_map(|heading| heading.title.split(' ').next()).collect();
+    let first_words = headings.iter().filter_map(|heading| heading.title.split(' ').next());
+    let listed: Vec<_> = first_words.filter(|word| word.contains('.')).collect();
     assert_eq!(listed[0], version, "the changelog's first entry");
     for earlier in &listed[1..] {
         assert!(sandbox::project_file(&format!("sql/snapshots/{earlier}.txt")).exists(), "no snapshot of {earlier}");

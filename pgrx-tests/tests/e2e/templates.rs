@@ -48,6 +48,7 @@ fn a_delivery_keeps_its_template_through_edits_and_replays() {
     fx.db.call(&set(r#"{"v": 2}"#));
     fx.db.call("release('chat')");
     let delivery = fx.db.wait_for_delivery(&event, "state = 'success'");
+    assert_eq!(fx.db.call(&format!("delivery_payload('{delivery}')")), r#"{"v": 1}"#);
     fx.db.call(&format!("replay('{delivery}')"));
     assert_eq!(Vec::from_iter(fx.receiver.wait_for(2).iter().map(|request| request.json()["v"].clone())), [1, 1]);
 
