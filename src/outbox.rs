@@ -131,12 +131,16 @@ impl<'a> Event<'a> {
 }
 
 impl Delivery<'_> {
-    fn enqueue_all(&self, routing: &Routing, labels: &Labels, at: Time) {
+    /// Returns how many endpoints get it.
+    fn enqueue_all(&self, routing: &Routing, labels: &Labels, at: Time) -> usize {
+        let mut count = 0;
         for subscriber in routing.subscribers.iter().filter(|subscriber| subscriber.is_active) {
             if routing.only_endpoint.is_some() || routing.matches(subscriber, self.subject, labels) {
                 self.enqueue(&subscriber.route, at);
+                count += 1;
             }
         }
+        count
     }
 
     pub fn enqueue(&self, route: &Route, at: Time) -> Id {

@@ -13,6 +13,8 @@ use std::time::SystemTime;
 pub const KEY: EndpointKey = -1;
 
 const STEP: i32 = 200;
+/// The worker reads nothing during a step, so one ends after the event that brings it to this many deliveries.
+const STEP_DELIVERIES: usize = 1000;
 
 thread_local! {
     static SCHEDULED: Inserter = const { Inserter::new(c"scheduled", &[c"send_at", c"emitted_at", c"event_id"]) };
@@ -59,9 +61,13 @@ pub fn release(from: Place) -> Step {
         return step;
     }
     let (mut done, mut versions, mut places) = (Vec::new(), Vec::new(), Vec::new());
-    let mut waiting = waiting.iter();
+    let (mut waiting, mut deliveries) = (waiting.iter(), 0);
     query!("lock_scheduled").rows(&[&Vec::from_iter(waiting.clone().map(|(_, id)| *id))], |row| {
         let &(place, event_id) = waiting.next().expect("a row for each id");
+        if deliveries >= STEP_DELIVERIES {
+            step.next = step.next.into_iter().chain([place]).min();
+            return;
+        }
         if row.next() {
             step.first_locked.get_or_insert(place);
             return;
@@ -73,7 +79,7 @@ pub fn release(from: Place) -> Step {
             let delivery = Delivery { event_id, subject: subject.as_deref(), size: row.next(), replay_of: None };
             let routing = routing_to(&account, &kind, row.next());
             let version = (routing.versioned && subject.is_some()).then(next_state_version);
-            delivery.enqueue_all(&routing, &labels, board::unique_time());
+            deliveries += delivery.enqueue_all(&routing, &labels, board::unique_time());
             version
         });
         done.push(event_id);

@@ -146,3 +146,14 @@ fn sixty_four_open_writers_never_wait_for_a_lock_and_prepared_events_go_at_commi
     assert_eq!(fx.receiver.request_count(), 64);
     assert!(fx.receiver.requests().iter().all(|request| request.data() != 62));
 }
+
+#[test]
+fn scheduled_events_for_many_endpoints_are_queued_in_short_transactions() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.db.call("hold('crm')");
+    fx.db.copy_endpoint("crm", 199);
+    fx.db.execute("SELECT webhooks.emit('order.paid', '{}', send_at => now() + '1 s') FROM generate_series(1, 53)");
+    fx.db.wait_for("SELECT count(*) FROM webhooks_internal.queue", "10600");
+    let largest = fx.db.int("SELECT count(*) FROM webhooks_internal.queue GROUP BY xmin::text ORDER BY 1 DESC LIMIT 1");
+    assert!(largest <= 1000, "{largest}");
+}
