@@ -9,9 +9,11 @@ mod tables;
 mod worker;
 mod world;
 
+use receivers::{Endpoint, Manner};
 use schedule::run_schedule;
 use std::panic::catch_unwind;
-use world::Bug;
+use std::time::Duration;
+use world::{Bug, World};
 
 fn run_seeds(seeds: std::ops::Range<u64>) {
     let chosen = std::env::var("SIMULATION_SEED").ok().map(|seed| seed.trim().parse().expect("SIMULATION_SEED"));
@@ -29,6 +31,22 @@ fn nothing_is_stranded_or_out_of_order_and_the_limits_hold() {
 #[ignore = "part of make soak"]
 fn soak_ten_thousand_schedules() {
     run_seeds(0..10_000);
+}
+
+#[test]
+fn a_lane_moves_on_when_the_retry_at_its_head_is_cancelled() {
+    let mut world = World::new(1, 16, vec![Endpoint { is_ordered: true, ..Endpoint::new(Manner::Silent) }]);
+    let rows: Vec<_> = (0..3).flat_map(|_| world.emit([0], 100, 0)).collect();
+    let head = tables::name(&rows[0]);
+    world.commit(rows);
+    // After three timeouts the head is two seconds into its wait of five, and the cursor is past the others.
+    world.run(world::TIMEOUT * 3 + Duration::from_secs(2), |_| false);
+    assert!(world.queue.rows[&head].due_at > world.queue_time());
+
+    world.endpoints[0].manner = Manner::Prompt;
+    world.change(0, |world| _ = world.queue.remove(head));
+    world.run(Duration::from_secs(1), |_| false);
+    assert!(world.queue.rows.is_empty());
 }
 
 #[test]
