@@ -138,5 +138,5 @@ pub fn status(database: Oid) -> status::Status {
 
 /// What of ours the endpoint waits for, in the words of `endpoint_stats.waiting_on`.
 pub fn waits_for(database: Oid, endpoint: EndpointKey) -> Option<&'static str> {
-    roster_if_preloaded(|roster| roster.waits_for(database, endpoint)).flatten()
+    roster_if_preloaded(|roster| roster.waits_for(database, endpoint)).unwrap_or(Some("worker"))
 }

@@ -173,10 +173,10 @@ impl Worker {
         }
         self.seat.report_fault(self.recorder.recent_fault(now));
         if self.ticks.is_multiple_of(TICKS_PER_REPORT) {
-            let mut kept_waiting = self.sender.plan(|planner, now| planner.kept_waiting(PATIENCE, now));
+            let mut waits = self.sender.plan(|planner, now| planner.waits(PATIENCE, now));
             // Waiting for a standby has a check of its own.
-            kept_waiting.retain(|_| self.may_read());
-            self.seat.report_waiting(&kept_waiting, descriptors < setting);
+            waits.retain(|_| self.may_read());
+            self.seat.report_waiting(&waits, descriptors < setting);
         }
         if self.ticks.is_multiple_of(TICKS_PER_TIDYING) {
             self.sender.plan(Planner::tidy);

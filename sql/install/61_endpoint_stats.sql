@@ -6,7 +6,8 @@ RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_endpoint_waits_for';
 CREATE FUNCTION webhooks_internal.database_waits_on() RETURNS text
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
   SELECT CASE WHEN EXISTS (SELECT FROM webhooks_internal.sending_checks() WHERE NOT ok) THEN 'hold'
-    WHEN webhooks_internal.key_problem() IS NOT NULL THEN 'key' END
+    WHEN webhooks_internal.key_problem() IS NOT NULL THEN 'key'
+    WHEN webhooks_internal.server_status() ->> 'ca_problem' IS NOT NULL THEN 'network' END
 $$;
 
 -- A function for the sake of its planner settings: when one endpoint owns most of the queue, the planner
@@ -17,6 +18,7 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp A
 DECLARE
   first record;
   lane_starts timestamptz[];
+  reported text;
 BEGIN
   IF webhooks_internal.token_account() IS NOT NULL AND NOT EXISTS (SELECT FROM webhooks_internal.visible_endpoint e WHERE e.key = backlog.key) THEN
     RETURN;
@@ -29,11 +31,12 @@ BEGIN
   FROM webhooks_internal.queue q WHERE q.endpoint = key ORDER BY q.due_at LIMIT 1;
   lane_starts := ARRAY(
     SELECT q.created_at FROM webhooks_internal.queue q WHERE q.endpoint = key AND q.lane = first.lane ORDER BY q.created_at LIMIT 2);
+  reported := webhooks_internal.endpoint_waits_for(key);
   waiting_on := CASE
     WHEN first.awaits_retry THEN 'retry'
     WHEN lane_starts[1] < first.created_at THEN 'order'
-    ELSE coalesce(webhooks_internal.endpoint_waits_for(key),
-      CASE WHEN has_rate_limit THEN 'rate limit' WHEN cardinality(lane_starts) > 1 THEN 'order' END)
+    ELSE coalesce(nullif(reported, 'receiver'),
+      CASE WHEN has_rate_limit AND reported IS NULL THEN 'rate limit' WHEN cardinality(lane_starts) > 1 THEN 'order' END)
   END;
 END $$;
 
@@ -69,7 +72,7 @@ COMMENT ON COLUMN webhooks.endpoint_stats.account IS 'The account.';
 COMMENT ON COLUMN webhooks.endpoint_stats.state IS 'active, inactive or paused.';
 COMMENT ON COLUMN webhooks.endpoint_stats.pending IS 'The number of pending deliveries.';
 COMMENT ON COLUMN webhooks.endpoint_stats.oldest_pending_at IS 'When the oldest of them was queued.';
-COMMENT ON COLUMN webhooks.endpoint_stats.waiting_on IS 'hold, key, retry, order, worker, capacity or rate limit; null if nothing holds them back.';
+COMMENT ON COLUMN webhooks.endpoint_stats.waiting_on IS 'hold, key, retry, order, worker, network, capacity or rate limit; null if nothing holds them back.';
 COMMENT ON COLUMN webhooks.endpoint_stats.last_error IS 'The most recent error.';
 COMMENT ON COLUMN webhooks.endpoint_stats.last_error_at IS 'When it occurred.';
 COMMENT ON COLUMN webhooks.endpoint_stats.last_success_at IS 'When an attempt last succeeded.';

@@ -3,7 +3,7 @@
 use super::inbox::News;
 use super::roster::{Pace, Place};
 use super::{BOARD, roster};
-use crate::delivery::planner::Micros;
+use crate::delivery::planner::{Micros, Wait};
 use crate::id::EndpointKey;
 use crate::postgres::shared::Latch;
 use crate::postgres::{Oid, background};
@@ -69,8 +69,8 @@ impl Seat {
         self.place(|place| place.report.fault = fault.into());
     }
 
-    pub fn report_waiting(self, endpoints: &[EndpointKey], lacks_descriptors: bool) {
-        self.place(|place| place.report.set_waiting(endpoints, lacks_descriptors));
+    pub fn report_waiting(self, waits: &[(EndpointKey, Wait)], lacks_descriptors: bool) {
+        self.place(|place| place.report.set_waiting(waits, lacks_descriptors));
     }
 
     /// `next_visit` says how soon a worker is needed again, if at all.

@@ -1,14 +1,16 @@
 //! What the workers and the launcher publish for `health` and `waiting_on`.
 
 use super::Roster;
+use crate::delivery::planner::Wait;
 use crate::id::EndpointKey;
 use crate::postgres::Oid;
 use bytemuck::Zeroable;
 use serde::Serialize;
 
 const MESSAGE_BYTES: usize = 252;
-/// Endpoints whose keys differ by a multiple of this share a bit.
+/// Endpoints whose keys differ by a multiple of this share their bits.
 const WAITING_BITS: usize = 1 << 17;
+const WAITS: [(Wait, &str); 3] = [(Wait::Turn, "capacity"), (Wait::Network, "network"), (Wait::Receiver, "receiver")];
 
 #[derive(Default, Serialize)]
 pub struct Status {
@@ -30,7 +32,7 @@ pub struct Report {
     /// Why requests are put off with no attempt used.
     pub fault: Message,
     waiting_count: usize,
-    waiting: [u8; WAITING_BITS / 8],
+    waiting: [[u8; WAITING_BITS / 8]; WAITS.len()],
     lacks_descriptors: bool,
 }
 
@@ -50,12 +52,19 @@ impl Message {
 }
 
 impl Report {
-    pub fn set_waiting(&mut self, endpoints: &[EndpointKey], lacks_descriptors: bool) {
-        (self.waiting_count, self.lacks_descriptors) = (endpoints.len(), lacks_descriptors);
-        self.waiting.fill(0);
-        for (byte, bit) in endpoints.iter().copied().map(position) {
-            self.waiting[byte] |= bit;
+    pub fn set_waiting(&mut self, waits: &[(EndpointKey, Wait)], lacks_descriptors: bool) {
+        self.waiting_count = waits.iter().filter(|(_, wait)| *wait == Wait::Turn).count();
+        self.lacks_descriptors = lacks_descriptors;
+        bytemuck::write_zeroes(&mut self.waiting);
+        for &(endpoint, wait) in waits {
+            let (byte, bit) = position(endpoint);
+            self.waiting[wait as usize][byte] |= bit;
         }
+    }
+
+    fn waits_for(&self, endpoint: EndpointKey) -> Option<&'static str> {
+        let (byte, bit) = position(endpoint);
+        WAITS.into_iter().find(|(wait, _)| self.waiting[*wait as usize][byte] & bit != 0).map(|(_, name)| name)
     }
 }
 
@@ -74,9 +83,9 @@ impl Roster<'_> {
     }
 
     pub(super) fn waits_for(&self, database: Oid, endpoint: EndpointKey) -> Option<&'static str> {
-        let (byte, bit) = position(endpoint);
         match self.seat_of(database) {
-            Some(index) => (self.seats[index].report.waiting[byte] & bit != 0).then_some("capacity"),
+            _ if self.lists.troubles.iter().any(|(troubled, _)| *troubled == database.to_u32()) => Some("worker"),
+            Some(index) => self.seats[index].report.waits_for(endpoint),
             None => self.lists.kept_waiting.contains(&database.to_u32()).then_some("worker"),
         }
     }

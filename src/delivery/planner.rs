@@ -23,7 +23,7 @@ mod writes;
 
 pub use allowance::Allowance;
 pub use batches::Batching;
-pub use endpoint::Description;
+pub use endpoint::{Description, Wait};
 pub use reads::{Lookup, Prepared, Read, Scan};
 pub use sends::{Feedback, Request, Shared, Ticket};
 pub use sweeps::Sweep;
@@ -177,13 +177,9 @@ impl<P, O> Planner<P, O> {
             && self.sweeps.next().is_none()
     }
 
-    /// The endpoints that have waited this long for a turn, and so wait on us and not on their receivers.
-    pub fn kept_waiting(&self, patience: Duration, now: Instant) -> Vec<EndpointKey> {
-        if self.memory.is_unwanted() && self.slots.is_unwanted() {
-            return Vec::new();
-        }
-        let has_waited = |endpoint: &Endpoint<P>| endpoint.waiting_since.is_some_and(|since| since + patience <= now);
-        self.endpoints.iter().filter(|(_, endpoint)| has_waited(endpoint)).map(|(key, _)| *key).collect()
+    /// The endpoints that wait for something which the tables do not show.
+    pub fn waits(&self, patience: Duration, now: Instant) -> Vec<(EndpointKey, Wait)> {
+        self.endpoints.iter().filter_map(|(key, endpoint)| Some((*key, endpoint.wait(patience, now)?))).collect()
     }
 
     /// Forgets the endpoints that have long had no work, and frees the room that they took.

@@ -1,7 +1,7 @@
 //! `endpoint_stats`: the backlog, what it waits on, and recent results.
 
 use webhooks_e2e::process::free_port;
-use webhooks_e2e::{Certificate, Fixture, Host, Receiver, Reply};
+use webhooks_e2e::{Certificate, Cluster, Fixture, Host, PATIENT, Receiver, Reply};
 
 fn stats(columns: &str) -> String {
     format!("SELECT {columns} FROM webhooks.endpoint_stats")
@@ -49,6 +49,46 @@ fn an_ordered_endpoint_waits_on_order_only_when_a_subject_has_a_line() {
         fx.db.call(&format!("emit('order.paid', '{{}}', subject => '{subject}')"));
         assert_eq!(fx.db.value(&stats("waiting_on")), waiting_on);
     }
+}
+
+#[test]
+fn a_rate_limit_is_not_blamed_for_a_receiver_that_does_not_answer() {
+    let fx = Fixture::new();
+    fx.db.call(&format!("define_profile('patient', {PATIENT})"));
+    fx.endpoint_with("crm", "profile => 'patient', rate_limit => 1000");
+    fx.receiver.reply("/crm", Reply::hang());
+    fx.db.emit_many("order.paid", 10);
+    fx.db.wait_for(&stats("pending, waiting_on"), "10|NULL");
+}
+
+#[test]
+fn deliveries_that_wait_for_our_proxy_or_certificate_authorities_say_so() {
+    let (fx, host) = (Fixture::new(), Host::unique());
+    let _receiver = Receiver::public(&host);
+    fx.db.create_public_endpoint("crm", &host.url("/"));
+    let proxy = ("webhooks.proxy", format!("127.0.0.1:{}", free_port()), String::new());
+    let ca_file = ("webhooks.ca_file", "/absent.pem".to_owned(), fx.db.value("SHOW webhooks.ca_file"));
+    for (setting, broken, repaired) in [proxy, ca_file] {
+        fx.cluster.set(setting, &broken);
+        fx.db.emit("order.paid", "{}");
+        fx.db.wait_for(&stats("waiting_on"), "network");
+        fx.cluster.set(setting, &repaired);
+        fx.db.wait_until_drained();
+    }
+}
+
+#[test]
+fn deliveries_wait_on_a_worker_that_is_missing_or_failing() {
+    let fx = Fixture::on(Cluster::builder().trusting_receivers().without_preload().start());
+    fx.endpoint("crm");
+    fx.db.emit("order.paid", "{}");
+    assert_eq!(fx.db.value(&stats("waiting_on")), "worker");
+
+    fx.db.execute("ALTER TABLE webhooks_internal.history ADD CONSTRAINT broken CHECK (false)");
+    fx.cluster.configure("shared_preload_libraries", "webhooks");
+    fx.cluster.restart();
+    fx.db.wait_for_failing_check("worker");
+    assert_eq!(fx.db.value(&stats("waiting_on")), "worker");
 }
 
 #[test]

@@ -51,6 +51,16 @@ pub struct Description {
 }
 
 #[derive(Clone, Copy, PartialEq)]
+pub enum Wait {
+    /// Others take the requests or the memory that it needs.
+    Turn,
+    /// Our own way to its receiver is broken.
+    Network,
+    /// Its rate limit has long allowed another request, but the earlier ones have not been answered.
+    Receiver,
+}
+
+#[derive(Clone, Copy, PartialEq)]
 enum Record {
     Undescribed,
     Untried,
@@ -88,6 +98,7 @@ pub struct Endpoint<P> {
     /// Its last start, or with a rate limit the earliest time for its next.
     pub next_start: Instant,
     record: Record,
+    was_postponed: bool,
     pub last_quick_answer: Option<Instant>,
     pub cost: Duration,
     costly_streak: u8,
@@ -123,6 +134,7 @@ impl<P> Endpoint<P> {
             window: Window::new(),
             next_start: now,
             record: Record::Undescribed,
+            was_postponed: false,
             last_quick_answer: None,
             cost: Duration::ZERO,
             costly_streak: 0,
@@ -279,6 +291,7 @@ impl<P> Endpoint<P> {
     pub fn finish(&mut self, Feedback { answer, cost }: Feedback, rows: u32, took: Duration, now: Instant) {
         self.in_flight -= 1;
         self.window.adjust(answer);
+        self.was_postponed = answer == Answer::Postponed;
         match answer {
             Answer::Void => {}
             Answer::Postponed => self.next_start = self.next_start.max(now + POSTPONE_FOR),
@@ -290,6 +303,16 @@ impl<P> Endpoint<P> {
                     self.last_quick_answer = Some(now);
                 }
             }
+        }
+    }
+
+    pub fn wait(&self, patience: Duration, now: Instant) -> Option<Wait> {
+        let is_limit_unused = !self.spacing.is_zero() && self.next_start + patience <= now;
+        match self.waiting_since {
+            // A request that lasts has found its way.
+            _ if self.was_postponed && now < self.next_start + patience => Some(Wait::Network),
+            Some(since) if since + patience <= now => Some(Wait::Turn),
+            _ => (is_limit_unused && self.in_flight > 0).then_some(Wait::Receiver),
         }
     }
 

@@ -1,8 +1,8 @@
-//! Bounds the bytes of the deliveries in memory. Each line has a pool for small payloads and one for large.
+//! Bounds the bytes of the deliveries in memory. Each line has separate pools for small and large payloads.
 //! A pool's last payload may overfill it, or one larger than the pool would never be sent.
 
 use super::Row;
-use super::line::{LINES, Line};
+use super::line::Line;
 use super::turns::{AccountKey, Turns};
 use crate::id::Id;
 use rustc_hash::FxHashMap;
@@ -10,11 +10,25 @@ use std::collections::hash_map::Entry;
 
 const MB: usize = 1 << 20;
 const LARGE: i32 = 64 << 10;
-/// For each line, the megabytes for small payloads and for large ones.
-const BUDGETS: [[usize; 2]; LINES.len()] = [[10, 4], [3, 2], [14, 8], [4, 16], [5, 6]];
+const HUGE: i32 = 512 << 10;
+/// Each pool's line, its smallest payload, and its megabytes.
+const LAYOUT: [(Line, i32, usize); 11] = [
+    (Line::Prompt, 0, 10),
+    (Line::Prompt, LARGE, 4),
+    (Line::Newcomer, 0, 3),
+    (Line::Newcomer, LARGE, 2),
+    // This line is the way round every other that is full, so one huge payload that hangs must not close it.
+    (Line::Newcomer, HUGE, 2),
+    (Line::Ordinary, 0, 14),
+    (Line::Ordinary, LARGE, 8),
+    (Line::Costly, 0, 4),
+    (Line::Costly, LARGE, 16),
+    (Line::Doubtful, 0, 5),
+    (Line::Doubtful, LARGE, 6),
+];
 /// What a delivery costs beside its payload.
 const OVERHEAD: usize = 512;
-pub const POOLS: usize = 2 * LINES.len();
+pub const POOLS: usize = LAYOUT.len();
 
 #[derive(Default)]
 pub struct Memory {
@@ -31,15 +45,15 @@ impl Row {
 }
 
 pub fn pool(line: Line, size: i32) -> usize {
-    2 * line as usize + usize::from(size >= LARGE)
+    LAYOUT.iter().rposition(|&(own, smallest, _)| own == line && smallest <= size).expect("a pool for every size")
 }
 
 pub fn line_of(pool: usize) -> Line {
-    LINES[pool / 2]
+    LAYOUT[pool].0
 }
 
 pub fn budget(pool: usize) -> usize {
-    BUDGETS[pool / 2][pool % 2] * MB
+    LAYOUT[pool].2 * MB
 }
 
 pub fn cost(row: &Row) -> usize {

@@ -118,11 +118,6 @@ impl Slots {
         self.in_flight >= self.all_but_one_in(10)
     }
 
-    /// Whether no endpoint waits to send.
-    pub fn is_unwanted(&self) -> bool {
-        self.lines.iter().all(|line| line.waiting == 0)
-    }
-
     pub fn wind_down(&mut self, is_wanted: bool) {
         self.winding_down = is_wanted.then(|| self.winding_down.unwrap_or((self.starts, self.in_flight)));
     }

@@ -2,6 +2,7 @@
 
 use super::receivers::{Endpoint, Manner};
 use super::world::{TIMEOUT, World};
+use crate::delivery::planner::Wait;
 use std::time::Duration;
 
 const CAPACITY: usize = 4096;
@@ -52,9 +53,19 @@ fn silent_endpoints_delay_no_other_whatever_their_payloads_and_accounts() {
         world.run(TIMEOUT - SECOND, |_| false);
         // This takes in the moment when they all time out.
         assert_healthy_is_prompt(&mut world, size.min(100_000), 3);
-        assert!(!world.planner.kept_waiting(SECOND, world.now).contains(&0));
-        assert!(world.planner.kept_waiting(SECOND, world.now).len() > 5000);
+        let waits = world.planner.waits(SECOND, world.now);
+        assert!(waits.iter().all(|&(key, wait)| key != 0 && wait == Wait::Turn) && waits.len() > 5000);
     }
+}
+
+#[test]
+fn huge_payloads_that_hang_do_not_delay_an_untried_endpoint_with_large_ones() {
+    let mut world = crowd(20, |number| Endpoint { account: number as i64, ..Endpoint::new(Manner::Silent) }, 0, SMALL);
+    for silent in 1..=20 {
+        add_events(&mut world, silent..=silent, 1, 7 << 20);
+        world.run(SECOND / 10, |_| false);
+    }
+    assert_healthy_is_prompt(&mut world, 100_000, 1);
 }
 
 #[test]

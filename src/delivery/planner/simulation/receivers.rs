@@ -7,7 +7,7 @@ use rand::RngExt;
 use rustc_hash::FxHashSet;
 use std::time::{Duration, Instant};
 
-pub const MEMORY_LIMIT: usize = 72 << 20;
+pub const MEMORY_LIMIT: usize = 75 << 20;
 const CHEAP: Duration = Duration::from_micros(10);
 const HANDSHAKE: Duration = Duration::from_micros(300);
 
