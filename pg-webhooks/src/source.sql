@@ -45,38 +45,49 @@ END IF;
 CREATE OR REPLACE FUNCTION webhooks.emit(type text, data text, account text DEFAULT 'default',
   subject text DEFAULT NULL, labels jsonb DEFAULT NULL, idempotency_key text DEFAULT NULL, endpoint text DEFAULT NULL, send_at timestamptz DEFAULT NULL)
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- Every transaction sets up anew each expression that it reaches, so the usual call reaches few.
 DECLARE
   -- The relay counts on a transaction having its id before it draws a number.
   writer xid8 := pg_current_xact_id();
   at timestamptz := clock_timestamp();
-  -- A time that is too far off stays out of the id, so that the row can be corrected once the hub has refused it.
-  micros bigint := date_part('epoch', CASE WHEN send_at BETWEEN at AND at + interval '368 days' THEN send_at ELSE at END) * 1e6;
-  -- The id is a UUIDv7 in base32hex. These are its first 60 bits: milliseconds, the version, and most of the microseconds.
-  head bigint := micros / 1000 * 4096 + 1792 + micros % 1000 / 4;
+  micros bigint := date_part('epoch', at) * 1e6;
   id text := 'evt_';
-  whole text := concat(type, data, account, subject, labels, idempotency_key, endpoint);
+  head bigint;
+  shift integer;
+  missing text;
+  noise text;
 BEGIN
   -- The hub checks the rest. This keeps out only what the relay could not carry there.
-  IF type IS NULL OR data::json IS NULL OR account IS NULL THEN
-    whole := CASE WHEN type IS NULL THEN 'type' WHEN data IS NULL THEN 'data' ELSE 'account' END;
-    RAISE null_value_not_allowed USING MESSAGE = whole || ' must not be null', COLUMN = whole;
-  ELSIF octet_length(convert_to(whole, 'UTF8')) > 67108864 THEN
+  IF num_nulls(type, data::json, account) > 0
+    OR octet_length(convert_to(concat(type, data, account, subject, labels, idempotency_key, endpoint), 'UTF8')) > 67108864
+  THEN
+    missing := CASE WHEN type IS NULL THEN 'type' WHEN data IS NULL THEN 'data' WHEN account IS NULL THEN 'account' END;
+    IF missing IS NOT NULL THEN
+      RAISE null_value_not_allowed USING MESSAGE = missing || ' must not be null', COLUMN = missing;
+    END IF;
     RAISE program_limit_exceeded USING MESSAGE = 'an event may have at most 64 MB', COLUMN = 'data',
       HINT = 'Send an id that the receiver can look up.';
   END IF;
-  FOR shift IN REVERSE 55..0 BY 5 LOOP
-    id := id || substr('0123456789abcdefghijklmnopqrstuv', ((head >> shift) & 31)::integer + 1, 1);
+  IF send_at IS NOT NULL THEN
+    IF send_at <= at THEN
+      -- It has passed, even if it has not by the hub's clock.
+      send_at := NULL;
+    -- A time that is too far off stays out of the id, so that the row can be corrected once the hub has refused it.
+    ELSIF send_at <= at + interval '368 days' THEN
+      micros := date_part('epoch', send_at) * 1e6;
+      -- Millions of events can share this time, so they need 59 random bits.
+      SELECT left(gen_random_uuid()::text, 1)
+        || string_agg(chr(get_byte('0123456789abcdefghijklmnopqrstuv', get_byte(uuid_send(gen_random_uuid()), 0) % 32)), '')
+      INTO noise FROM generate_series(1, 11);
+    END IF;
+  END IF;
+  -- The id is a UUIDv7 in base32hex. These are its first 60 bits: milliseconds, the version, and most of the microseconds.
+  head := micros / 1000 * 4096 + 1792 + micros % 1000 / 4;
+  FOREACH shift IN ARRAY '{55,50,45,40,35,30,25,20,15,10,5,0}'::integer[] LOOP
+    id := id || chr(get_byte('0123456789abcdefghijklmnopqrstuv', ((head >> shift) & 31)::integer));
   END LOOP;
   -- The last two bits of the microseconds with the variant, and 48 random bits.
-  id := concat(id, substr('19hp', (micros % 4)::integer + 1, 1), right(gen_random_uuid()::text, 12), '0');
-  IF send_at > at THEN
-    -- Millions of events can share this time, so they need more: 59 bits.
-    id := left(id, 18) || (SELECT string_agg(substr('0123456789abcdefghijklmnopqrstuv', get_byte(uuid_send(gen_random_uuid()), 0) % 32 + 1, 1), '')
-      FROM generate_series(1, 11)) || '0';
-  ELSE
-    -- It has passed, even if it has not by the hub's clock.
-    send_at := NULL;
-  END IF;
+  id := id || chr(get_byte('19hp', (micros % 4)::integer)) || coalesce(noise, encode(substr(uuid_send(gen_random_uuid()), 11), 'hex')) || '0';
   INSERT INTO webhooks_outbox.event (queued_at, id, type, account, subject, labels, idempotency_key, endpoint, send_at, data)
   VALUES (at, id, type, account, subject, labels, idempotency_key, endpoint, send_at, data);
   RETURN id;
@@ -106,10 +117,11 @@ END $$;
 
 -- Changes at every restart, crash and failover, after which numbers and transaction ids may be given out again.
 -- A pooler can hide those from the relay. A crashed backend leaves the start time, but resets the statistics.
+-- TRUNCATE ... RESTART IDENTITY gives numbers out again too, and the sequence a new file.
 CREATE OR REPLACE FUNCTION webhooks_outbox.server_run() RETURNS text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
   SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()),
-    current_database(), 'webhooks_outbox.event'::regclass::oid)
+    current_database(), 'webhooks_outbox.event'::regclass::oid, pg_relation_filenode('webhooks_outbox.event_number_seq'))
 $$;
 
 -- A copy that was restored from a dump has another outbox table, even on the same server and under the same name.
@@ -134,11 +146,14 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET Date
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET max_parallel_workers_per_gather = 0 SET jit = off AS $$
 DECLARE
-  drawn bigint := coalesce(pg_sequence_last_value('webhooks_outbox.event_number_seq'), 0);
+  drawn bigint;
   snapshot pg_snapshot;
   last bigint;
   open jsonb;
 BEGIN
+  -- TRUNCATE locks the table before its sequence, so the other order could deadlock.
+  LOCK webhooks_outbox.event IN ACCESS SHARE MODE;
+  drawn := coalesce(pg_sequence_last_value('webhooks_outbox.event_number_seq'), 0);
   server_run := webhooks_outbox.server_run();
   IF place IS NULL OR (place -> 'drawn')::bigint > drawn THEN
     place := '{"after": 0, "drawn": 0, "open": {}}';

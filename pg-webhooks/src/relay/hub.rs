@@ -81,6 +81,6 @@ impl<'a> Hub<'a> {
     /// Each function takes the source and the relay first.
     async fn call(&self, sql: &str, rest: &[Argument<'_>]) -> Result<Row, Failure> {
         let first: [Argument; 2] = [(&self.lease.source, Type::TEXT), (&self.lease.relay, Type::TEXT)];
-        call(&self.client, sql, &[&first[..], rest].concat()).await
+        call("hub", &self.client, sql, &[&first[..], rest].concat()).await
     }
 }

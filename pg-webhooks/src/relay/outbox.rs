@@ -1,14 +1,14 @@
 //! The source's side: the functions of `source.sql`.
 
 use super::batch::{Batch, Receipt};
-use super::call::call;
+use super::call::{Argument, Failure, call};
 use crate::connection::Target;
 use crate::source;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use tokio_postgres::config::Host;
 use tokio_postgres::types::Type;
-use tokio_postgres::{Client, Config};
+use tokio_postgres::{Client, Config, Row};
 
 /// A batch ends with the event that reaches this.
 const MAX_BYTES: i32 = 4 << 20;
@@ -30,7 +30,7 @@ impl Outbox {
     }
 
     pub async fn describe(&self) -> Result<Description> {
-        let row = match call(&self.client, "SELECT * FROM webhooks_outbox.describe()", &[]).await {
+        let row = match self.call("SELECT * FROM webhooks_outbox.describe()", &[]).await {
             Err(failure) if matches!(failure.sqlstate(), "3F000" | "42883") => {
                 bail!("the source has no outbox: run the output of \"pg-webhooks source-sql\" there")
             }
@@ -50,23 +50,22 @@ impl Outbox {
 
     pub async fn read(&self, place: Option<&Value>, max_rows: i32) -> Result<Batch> {
         let sql = "SELECT * FROM webhooks_outbox.read($1, $2, $3)";
-        let row =
-            call(&self.client, sql, &[(&place, Type::JSONB), (&max_rows, Type::INT4), (&MAX_BYTES, Type::INT4)]).await;
+        let row = self.call(sql, &[(&place, Type::JSONB), (&max_rows, Type::INT4), (&MAX_BYTES, Type::INT4)]).await;
         row.map(Batch).context("could not read the source's outbox")
     }
 
     pub async fn clear(&self, Receipt { numbers, ids, reasons }: &Receipt) -> Result<()> {
         if !ids.is_empty() {
             let sql = "SELECT webhooks_outbox.clear($1, $2, $3)";
-            call(
-                &self.client,
-                sql,
-                &[(numbers, Type::INT8_ARRAY), (ids, Type::TEXT_ARRAY), (reasons, Type::TEXT_ARRAY)],
-            )
-            .await
-            .context("could not clear the source's outbox")?;
+            self.call(sql, &[(numbers, Type::INT8_ARRAY), (ids, Type::TEXT_ARRAY), (reasons, Type::TEXT_ARRAY)])
+                .await
+                .context("could not clear the source's outbox")?;
         }
         Ok(())
+    }
+
+    async fn call(&self, sql: &str, arguments: &[Argument<'_>]) -> Result<Row, Failure> {
+        call("source", &self.client, sql, arguments).await
     }
 }
 

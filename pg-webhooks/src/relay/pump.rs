@@ -61,7 +61,10 @@ impl<'a> Pump<'a> {
             self.next_report = now + self.report_interval;
         }
         let batch = self.outbox.read(self.place.as_ref(), self.max_rows).await?;
-        ensure!(batch.server_run() == self.source.server_run, "the source has restarted or been replaced");
+        ensure!(
+            batch.server_run() == self.source.server_run,
+            "the source has restarted, or its outbox was reset or replaced"
+        );
         let count = batch.numbers().len();
         if count > 0 {
             self.last_event = now;
@@ -98,7 +101,8 @@ impl<'a> Pump<'a> {
         self.outbox.clear(receipt).await?;
         let refused = receipt.reasons.iter().flatten().count();
         if refused > 0 {
-            self.source.set_aside += refused as i64;
+            // They are counted anew, since some may have been counted before they were sent again.
+            self.next_report = Instant::now();
             warn!("events that the hub refused: {refused}; see webhooks_outbox.refused in the source");
         }
         debug!("relayed {} events", receipt.ids.len() - refused);

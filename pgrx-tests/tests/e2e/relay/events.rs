@@ -134,6 +134,21 @@ fn refused_events_are_set_aside_block_nothing_and_can_be_sent_again() {
 }
 
 #[test]
+fn an_event_that_is_refused_again_is_counted_once() {
+    let pair = Pair::new();
+    pair.app.emit("order paid", "1");
+    // With this lease, the next regular report is 12 seconds away.
+    let [source, hub] = [&pair.source, &pair.hub.cluster].map(|cluster| relay::url(cluster, POSTGRES));
+    let _relay = Relay::spawn(Relay::command("shop", &source, &hub).arg("--lease=60"));
+    pair.wait_until_relayed();
+    pair.owner.execute("SELECT webhooks_outbox.resend(id) FROM webhooks_outbox.refused");
+    pair.wait_until_relayed();
+    pair.app.emit("order.paid", "2");
+    pair.wait_until_relayed();
+    assert_eq!(pair.hub.db.value("SELECT set_aside FROM webhooks.sources"), "1");
+}
+
+#[test]
 fn text_that_one_side_cannot_hold_stops_no_other_event() {
     let pair = Pair::new();
     let hub = pair.hub.cluster.create_database_in("latin", "LATIN1");

@@ -98,3 +98,18 @@ fn a_crash_of_one_backend_shows_in_the_next_read() {
     pair.source.kill_backend(pair.app.int("SELECT pg_backend_pid()") as u32);
     assert_ne!(server_run(), before);
 }
+
+#[test]
+fn a_long_wait_is_logged_and_numbers_that_start_over_are_not_missed() {
+    let pair = Pair::new();
+    let relay = pair.relay();
+    let mut expected = vec![pair.app.emit("order.paid", "1")];
+    pair.wait_until_relayed();
+    pair.owner.execute("BEGIN; TRUNCATE webhooks_outbox.event RESTART IDENTITY");
+    expected.extend(["2", "3"].map(|data| pair.owner.emit("order.paid", data)));
+    relay.wait_for_log("the source has not answered");
+    pair.owner.execute("COMMIT");
+    relay.wait_for_log("the source has answered");
+    pair.wait_until_relayed();
+    assert_eq!(pair.entered(), expected);
+}
