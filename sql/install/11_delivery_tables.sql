@@ -60,7 +60,9 @@ CREATE TABLE webhooks_internal.queue (
   event_id text COLLATE "C" NOT NULL,
   replay_of text COLLATE "C",
   -- How many of the attempts used no retry delay: a reused connection closed, or an access token had been revoked.
-  excused smallint
+  excused smallint,
+  -- The size of its next batch, after the receiver rejected a larger one.
+  halved_to smallint
 ) WITH (vacuum_truncate = off, autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_threshold = 1000);
 CREATE INDEX queue_by_due ON webhooks_internal.queue (endpoint, due_at) WITH (deduplicate_items = off);
 CREATE INDEX queue_by_event ON webhooks_internal.queue (event_id);

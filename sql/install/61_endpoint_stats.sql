@@ -27,7 +27,8 @@ BEGIN
   IF pending = 0 THEN
     RETURN;
   END IF;
-  SELECT q.created_at, q.lane, q.attempts > 0 AND q.due_at > statement_timestamp() AS awaits_retry INTO first
+  SELECT q.created_at, q.lane, q.attempts = 0 AND q.halved_to IS NULL AS is_new,
+    q.attempts > 0 AND q.due_at > statement_timestamp() AS awaits_retry INTO first
   FROM webhooks_internal.queue q WHERE q.endpoint = key ORDER BY q.due_at LIMIT 1;
   lane_starts := ARRAY(
     SELECT q.created_at FROM webhooks_internal.queue q WHERE q.endpoint = key AND q.lane = first.lane ORDER BY q.created_at LIMIT 2);
@@ -36,6 +37,8 @@ BEGIN
     WHEN first.awaits_retry THEN 'retry'
     WHEN lane_starts[1] < first.created_at THEN 'order'
     ELSE coalesce(nullif(reported, 'receiver'),
+      (SELECT 'batch' FROM webhooks_internal.endpoint e JOIN webhooks_internal.revision r ON r.id = e.revision
+        WHERE e.key = backlog.key AND first.is_new AND pending < r.batch_size AND oldest_pending_at + r.batch_wait > clock_timestamp()),
       CASE WHEN has_rate_limit AND reported IS NULL THEN 'rate limit' WHEN cardinality(lane_starts) > 1 THEN 'order' END)
   END;
 END $$;
@@ -72,7 +75,7 @@ COMMENT ON COLUMN webhooks.endpoint_stats.account IS 'The account.';
 COMMENT ON COLUMN webhooks.endpoint_stats.state IS 'active, inactive or paused.';
 COMMENT ON COLUMN webhooks.endpoint_stats.pending IS 'The number of pending deliveries.';
 COMMENT ON COLUMN webhooks.endpoint_stats.oldest_pending_at IS 'When the oldest of them was queued.';
-COMMENT ON COLUMN webhooks.endpoint_stats.waiting_on IS 'hold, key, retry, order, worker, network, capacity or rate limit; null if nothing holds them back.';
+COMMENT ON COLUMN webhooks.endpoint_stats.waiting_on IS 'hold, key, retry, order, worker, network, capacity, batch or rate limit; null if nothing holds them back.';
 COMMENT ON COLUMN webhooks.endpoint_stats.last_error IS 'The most recent error.';
 COMMENT ON COLUMN webhooks.endpoint_stats.last_error_at IS 'When it occurred.';
 COMMENT ON COLUMN webhooks.endpoint_stats.last_success_at IS 'When an attempt last succeeded.';

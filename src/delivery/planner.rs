@@ -37,6 +37,7 @@ use memory::Memory;
 use rustc_hash::{FxHashMap, FxHashSet};
 use slots::Slots;
 use std::collections::VecDeque;
+use std::num::NonZeroU16;
 use std::time::{Duration, Instant};
 use sweeps::Sweeps;
 use writes::Writes;
@@ -68,6 +69,8 @@ pub struct Row {
     pub envelope: bool,
     /// Another transaction has locked or deleted it, and may or may not have ended.
     pub may_be_locked: bool,
+    /// The size of its next batch, after the receiver rejected a larger one.
+    pub halved_to: Option<NonZeroU16>,
 }
 
 /// A row that is in memory with its payload, which counts against the line that it was read in.
@@ -128,7 +131,7 @@ impl<P, O> Planner<P, O> {
         for &(key, floor) in floors {
             let endpoint = self.endpoint_or_new(key, now);
             endpoint.lower(floor);
-            endpoint.batches.iter_mut().for_each(|batches| batches.note_commit());
+            endpoint.batches.iter_mut().for_each(|batches| batches.recount());
             if floors.len() <= CROWD {
                 self.welcome(key, now);
             }
@@ -266,6 +269,9 @@ impl<P, O> Planner<P, O> {
         }
         if let Some(due) = next_due {
             endpoint.lower(due);
+        }
+        if row.lane.is_some() || next_due.is_some() {
+            endpoint.batches.iter_mut().for_each(|batches| batches.recount());
         }
     }
 

@@ -40,6 +40,8 @@ pub struct Report {
     pub ended: Instant,
     /// Whether another delivery of its batch already stands for the request.
     pub is_companion: bool,
+    /// Its batch was rejected, and goes again in halves.
+    pub is_halved: bool,
 }
 
 pub struct Sender {
@@ -65,13 +67,17 @@ struct State {
 
 impl Report {
     pub fn unsent(outcome: Outcome) -> Self {
-        Self { outcome, profile: None, ended: Instant::now(), is_companion: false }
+        Self { outcome, profile: None, ended: Instant::now(), is_companion: false, is_halved: false }
     }
 }
 
 impl planner::Shared for Report {
     fn for_companion(&self) -> Self {
         Self { outcome: self.outcome.clone(), profile: self.profile.clone(), is_companion: true, ..*self }
+    }
+
+    fn halved(self) -> Self {
+        Self { is_halved: true, ..self }
     }
 }
 
@@ -207,7 +213,11 @@ async fn run(Request { payload: Payload { target, body }, companions, ticket }: 
         timed.await.unwrap_or_else(|_| Outcome::Refused(refusal("An internal error occurred; the server log has it.")))
     };
     let feedback = Feedback { answer: answer(&outcome), cost };
-    (ticket, feedback, Report { outcome, profile: Some(target.profile.clone()), ended, is_companion: false })
+    (
+        ticket,
+        feedback,
+        Report { outcome, profile: Some(target.profile.clone()), ended, is_companion: false, is_halved: false },
+    )
 }
 
 fn answer(outcome: &Outcome) -> Answer {

@@ -44,10 +44,11 @@ pub struct Recorder {
 pub struct Entry {
     pub row: Row,
     pub verdict: Verdict,
-    /// `None` if the delivery ended with no request.
+    /// `None` if the delivery ended with no request, or its batch is halved.
     pub attempt: Option<Attempt>,
     pub error: Option<String>,
     pub is_companion: bool,
+    is_halved: bool,
     ended: Instant,
     next_due: Option<Time>,
 }
@@ -73,8 +74,12 @@ impl Recorder {
     }
 
     pub fn add(&mut self, reports: Vec<(Row, Report)>) {
-        for (row, Report { outcome, profile, ended, is_companion }) in reports {
+        for (row, Report { outcome, profile, ended, is_companion, is_halved }) in reports {
             let (verdict, error, attempt) = match (outcome, &profile) {
+                // The error's time tells the next worker when the rate limit allows more.
+                (Outcome::Attempted(attempt), _) if is_halved => {
+                    (Verdict::RetryAfter(Duration::ZERO), attempt.error, None)
+                }
                 (Outcome::Attempted(mut attempt), Some(profile)) => {
                     (profile.retry.judge(&attempt, row.delays_used as usize), attempt.error.take(), Some(attempt))
                 }
@@ -94,7 +99,7 @@ impl Recorder {
                     continue;
                 }
             };
-            let entry = Entry { row, verdict, attempt, error, is_companion, ended, next_due: None };
+            let entry = Entry { row, verdict, attempt, error, is_companion, is_halved, ended, next_due: None };
             self.statistics.count(&entry, profile.is_some_and(|profile| profile.retry.pauses));
             self.unwritten.push(entry);
         }
@@ -152,7 +157,9 @@ impl Recorder {
             return settled;
         }
         for entry in &mut batch {
-            if let Verdict::RetryAfter(delay) = entry.verdict {
+            if entry.is_halved {
+                entry.next_due = Some(Time(entry.row.due_at));
+            } else if let Verdict::RetryAfter(delay) = entry.verdict {
                 // A delay counts from the end of the attempt that failed, whatever the wall clock has done since.
                 entry.next_due = Some(Time(queue_time - (now - entry.ended).as_micros() as Micros).after(delay));
             }
@@ -200,6 +207,12 @@ impl Entry {
 fn write_entries(mut entries: Vec<&Entry>) {
     // In order, rows are appended to the indexes' last pages without a search from the root.
     entries.sort_unstable_by_key(|entry| &entry.row.id);
+    let halved = entries.extract_if(.., |entry| entry.is_halved).map(|entry| &entry.row);
+    let (ids, sizes): (Vec<_>, Vec<_>) =
+        halved.filter_map(|row| Some((row.id, i32::from(row.halved_to?.get())))).unzip();
+    if !ids.is_empty() {
+        query!("halve").run(&[&ids, &sizes]);
+    }
     let (ended, retried): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.final_state().is_some());
     let mut late = apply(query!("finish"), ended, |rows| HISTORY.with(|history| history.insert_all(rows)));
     late.extend(apply(query!("reschedule", until_updated: "0.1.0/reschedule"), retried, |_| ()));

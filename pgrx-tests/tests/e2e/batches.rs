@@ -51,6 +51,7 @@ fn a_part_batch_waits_until_it_is_full_or_its_time_is_up() {
     fx.endpoint("witness");
     emit(&fx, 1, 4);
     fx.receiver.wait_for_path("/witness", 4);
+    assert_eq!(fx.db.value("SELECT waiting_on FROM webhooks.endpoint_stats WHERE endpoint = 'crm'"), "batch");
     emit(&fx, 5, 13);
     assert_eq!(numbers(&fx.receiver.wait_for_path("/crm", 1)[0]), Vec::from_iter(1..=10));
 
@@ -84,6 +85,21 @@ fn a_rejected_batch_is_halved_until_the_bad_event_fails_alone() {
             fx.db.lines("SELECT state, attempts, count(*) FROM webhooks.deliveries GROUP BY 1, 2 ORDER BY 1");
         assert_eq!(outcomes, ["failed|1|1", "success|1|15"], "{status}");
     }
+}
+
+#[test]
+fn halving_carries_on_under_a_new_worker_and_within_the_rate_limit() {
+    let fx = batching("batch_size => 16, rate_limit => 0.1");
+    fx.receiver.reply_in_turn("/crm", [Reply::status(413), Reply::ok()]);
+    emit(&fx, 1, 16);
+    fx.db.wait_until("SELECT last_error LIKE '%413%' FROM webhooks.endpoint_stats");
+    fx.db.terminate_worker();
+    fx.db.wait_for_a_read(&fx.cluster.connect());
+    assert_eq!(sizes(&fx), [16]);
+
+    fx.db.call("update_endpoint('crm', rate_limit => 0)");
+    fx.db.wait_until_drained();
+    assert_eq!(sizes(&fx), [8, 8, 16]);
 }
 
 #[test]

@@ -1,5 +1,5 @@
 
-ALTER TABLE webhooks_internal.queue ADD excused smallint;
+ALTER TABLE webhooks_internal.queue ADD excused smallint, ADD halved_to smallint;
 ALTER TABLE webhooks_internal.event ADD retracted_at timestamptz;
 ALTER TABLE webhooks_internal.history ADD superseded boolean;
 

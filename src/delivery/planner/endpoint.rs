@@ -187,8 +187,7 @@ impl<P> Endpoint<P> {
         }
     }
 
-    pub fn forget_rows(&mut self) {
-        self.batches.iter_mut().for_each(|batches| batches.halved.clear());
+    pub fn forget_passed_lanes(&mut self) {
         self.lanes.iter_mut().for_each(|lanes| lanes.earliest_passed = None);
     }
 

@@ -81,6 +81,8 @@ struct Part {
     line: Line,
     /// As it was known when the read began.
     batch_size: u16,
+    /// How many rows of each lane were looked up.
+    lane_depth: usize,
     /// Its place in `scans`. It has none if enough of its lanes were waiting already.
     scan: Option<usize>,
     rows: Vec<Row>,
@@ -169,7 +171,7 @@ impl<P, O> Planner<P, O> {
             read.scans.len() - 1
         });
         read.positions.insert(key, read.parts.len());
-        read.parts.push(Part { key, line, batch_size, scan, rows: Vec::new(), heads: Vec::new() });
+        read.parts.push(Part { key, line, batch_size, lane_depth: 0, scan, rows: Vec::new(), heads: Vec::new() });
         Some((limit - 1, size))
     }
 
@@ -193,7 +195,9 @@ impl<P, O> Planner<P, O> {
                 let unmet = unmet.into_iter().flatten().min().unwrap_or(Micros::MAX);
                 let limit = endpoint.appetite(part.line, now).max(if endpoint.is_stopped { MAX_ENDPOINTS } else { 0 });
                 let lanes = endpoint.lanes().take_stirred(limit, remembered).into_iter();
-                let limit = limit.div_ceil(lanes.len().max(1)).min(part.batch_size.into());
+                let least = endpoint.batches.as_ref().map_or(0, |batches| batches.lane_depth);
+                let limit = limit.div_ceil(lanes.len().max(1)).max(least).min(part.batch_size.into());
+                part.lane_depth = limit;
                 read.lookups.extend(lanes.map(|(lane, from)| Lookup {
                     endpoint: part.key,
                     lane,
@@ -252,7 +256,7 @@ impl<P, O> Planner<P, O> {
             endpoint.low_water =
                 (appetite.min(endpoint.ready.len() + jobs) / 2).max(usize::from(jobs < appetite)) as u32;
             if endpoint.has_no_rows() {
-                endpoint.forget_rows();
+                endpoint.forget_passed_lanes();
             }
         }
         read.scans.clear();
@@ -264,12 +268,19 @@ impl<P, O> Planner<P, O> {
         let endpoint = self.endpoints.get_mut(&part.key).filter(|endpoint| !endpoint.is_stopped);
         let batches = endpoint.and_then(|endpoint| endpoint.batches.as_mut());
         let Some(batches) = batches.filter(|batches| !batches.batching.wait.is_zero()) else { return usize::MAX };
+        batches.lane_depth = 0;
         if scan.is_none_or(|scan| part.rows.len() >= scan.limit && part.rows[scan.limit - 1].due_at <= queue_time) {
             return usize::MAX;
         }
         let rows = part.heads.iter().chain(part.rows.iter().filter(|row| row.lane.is_none()));
         let due = Vec::from_iter(rows.filter(|row| row.due_at <= queue_time && !self.taken.contains_key(&row.id)));
-        batches.ripe_count(&due, queue_time, now)
+        let later = part.heads.iter().chain(&part.rows).map(|row| row.due_at).filter(|due| *due > queue_time);
+        let count = batches.ripe_count(&due, later.min().unwrap_or(Micros::MAX), queue_time, now);
+        let may_have_more = part.heads.chunk_by(|a, b| a.lane == b.lane).any(|heads| heads.len() == part.lane_depth);
+        if count == 0 && may_have_more && part.lane_depth < part.batch_size.into() {
+            (batches.gathering, batches.lane_depth) = (None, 2 * part.lane_depth);
+        }
+        count
     }
 
     /// `prepared` has an entry for each row that was picked.
@@ -285,7 +296,7 @@ impl<P, O> Planner<P, O> {
                     self.ready[read_in as usize] += 1;
                     let endpoint = self.endpoint(row.endpoint);
                     let batches = endpoint.batches.as_ref().filter(|_| is_batched);
-                    let batch_size = batches.map_or(1, |batches| batches.size_for(&row.id));
+                    let batch_size = batches.map_or(1, |batches| batches.size_for(&row));
                     endpoint.ready.push_back(Job { row, read_in, batch_size, payload });
                 }
                 (Prepared::Outcome(outcome), _) => {

@@ -6,6 +6,7 @@ use super::window::Answer;
 use super::{NEWCOMER_SPACING, Planner, Row};
 use crate::id::EndpointKey;
 use std::iter::once;
+use std::num::NonZeroU16;
 use std::time::{Duration, Instant};
 
 /// An endpoint with more jobs than this ready could use all the time that we give it.
@@ -37,6 +38,8 @@ impl Ticket {
 pub trait Shared {
     /// The same outcome for another row of its batch.
     fn for_companion(&self) -> Self;
+    /// The outcome that uses no attempt, and only stores the row's `halved_to`.
+    fn halved(self) -> Self;
 }
 
 #[derive(Clone, Copy)]
@@ -117,16 +120,12 @@ impl<P, O> Planner<P, O> {
             self.newcomers.refund(NEWCOMER_SPACING);
         }
         self.slots.free(slot);
-        let rows = once((row, read_in)).chain(companions.iter().copied());
-        rows.clone().for_each(|(row, read_in)| self.free(&row, read_in));
-        if feedback.answer == Answer::Rejected && count > 1 {
-            for (row, _) in rows {
-                self.endpoint(row.endpoint).batches.iter_mut().for_each(|batches| batches.halve(row.id, count));
-                self.release(&row, Some(row.due_at));
-            }
-        } else {
-            let copies = Vec::from_iter(companions.iter().map(|(row, _)| (*row, outcome.for_companion())));
-            once((row, outcome)).chain(copies).for_each(|(row, outcome)| self.writes.add(row, outcome));
+        once((row, read_in)).chain(companions.iter().copied()).for_each(|(row, read_in)| self.free(&row, read_in));
+        let halved_to = NonZeroU16::new(count.div_ceil(2)).filter(|_| feedback.answer == Answer::Rejected && count > 1);
+        let outcome = if halved_to.is_some() { outcome.halved() } else { outcome };
+        let copies = Vec::from_iter(companions.iter().map(|(row, _)| (*row, outcome.for_companion())));
+        for (row, outcome) in once((row, outcome)).chain(copies) {
+            self.writes.add(Row { halved_to: halved_to.or(row.halved_to), ..row }, outcome);
         }
         if matches!(feedback.answer, Answer::TimedOut | Answer::Postponed) {
             // They would hold memory for many timeouts to come.

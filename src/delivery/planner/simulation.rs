@@ -9,6 +9,7 @@ mod tables;
 mod worker;
 mod world;
 
+use super::Batching;
 use receivers::{Endpoint, Manner};
 use schedule::run_schedule;
 use std::panic::catch_unwind;
@@ -47,6 +48,40 @@ fn a_lane_moves_on_when_the_retry_at_its_head_is_cancelled() {
     world.change(0, |world| _ = world.queue.remove(head));
     world.run(Duration::from_secs(1), |_| false);
     assert!(world.queue.rows.is_empty());
+}
+
+fn gathering_world(manner: Manner, is_ordered: bool) -> World {
+    let batching = Batching { size: 100, wait: Duration::from_secs(300) };
+    World::new(1, 16, vec![Endpoint { is_ordered, batching, ..Endpoint::new(manner) }])
+}
+
+fn commit_and_run(world: &mut World, subjects: impl Iterator<Item = i64>, milliseconds: u64) {
+    let rows = subjects.flat_map(|subject| world.emit([0], 100, subject)).collect();
+    world.commit(rows);
+    world.run(Duration::from_millis(milliseconds), |_| false);
+}
+
+#[test]
+fn a_part_batch_holds_up_no_full_one_of_another_subject() {
+    let mut world = gathering_world(Manner::Takes(Duration::from_millis(200)), true);
+    commit_and_run(&mut world, std::iter::repeat_n(0, 500), 100);
+    commit_and_run(&mut world, 1..=1, 3000);
+    assert!(world.queue.rows.len() < 100, "{}", world.queue.rows.len());
+
+    let mut world = gathering_world(Manner::Prompt, true);
+    commit_and_run(&mut world, 1..=20, 100);
+    commit_and_run(&mut world, std::iter::repeat_n(0, 480), 3000);
+    assert!(world.queue.rows.len() < 100, "{}", world.queue.rows.len());
+}
+
+#[test]
+fn a_part_batch_holds_up_no_retry() {
+    let mut world = gathering_world(Manner::Silent, false);
+    // The third timeout ends at 45 seconds, and its retry is due five later.
+    commit_and_run(&mut world, 0..100, 47_000);
+    world.endpoints[0].manner = Manner::Prompt;
+    commit_and_run(&mut world, 0..1, 5000);
+    assert!(world.queue.rows.len() <= 1, "{}", world.queue.rows.len());
 }
 
 #[test]

@@ -59,7 +59,6 @@ impl<P, O> Planner<P, O> {
     pub fn settled(&mut self, rows: &[(Row, Option<Micros>)], now: Instant) {
         for (row, next_due) in rows {
             self.release(row, *next_due);
-            self.endpoint(row.endpoint).batches.iter_mut().for_each(|batches| _ = batches.halved.remove(&row.id));
             if row.lane.is_some() || next_due.is_some() {
                 self.line_up(row.endpoint, now);
             }

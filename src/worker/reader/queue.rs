@@ -5,6 +5,7 @@ use crate::id::{EndpointKey, Id};
 use crate::postgres::datum::Time;
 use crate::postgres::spi;
 use rustc_hash::FxHashSet;
+use std::num::NonZeroU16;
 
 const ENDPOINTS_PER_SWEEP_STEP: i32 = 512;
 
@@ -58,5 +59,6 @@ fn read_row(row: &spi::Row) -> Row {
         delays_used: row.next(),
         envelope: row.next(),
         may_be_locked: row.next(),
+        halved_to: row.next::<Option<i16>>().and_then(|size| NonZeroU16::new(size as u16)),
     }
 }

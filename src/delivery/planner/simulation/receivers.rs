@@ -99,9 +99,6 @@ impl World {
         endpoint.in_flight.remove(&row.created_at);
         endpoint.answered += 1;
         request.ticket.rows().filter_map(|row| row.lane).for_each(|lane| _ = endpoint.busy_lanes.remove(&lane));
-        if feedback.answer == Answer::Rejected && !request.companions.is_empty() {
-            request.ticket.rows().for_each(|row| _ = self.unwritten.remove(&name(row)));
-        }
         self.planner.finish(request.ticket, feedback, Some(feedback.answer), self.now);
     }
 

@@ -32,6 +32,10 @@ impl Shared for Option<Answer> {
     fn for_companion(&self) -> Self {
         *self
     }
+
+    fn halved(self) -> Self {
+        Some(Answer::Void)
+    }
 }
 
 impl Drop for Body {
@@ -191,7 +195,9 @@ impl World {
                     .map(|due| due.max(row.created_at)),
             };
             match next_due {
-                Some(_) if matches!(answer, Some(Answer::Postponed | Answer::Void)) => {}
+                Some(_) if matches!(answer, Some(Answer::Postponed | Answer::Void)) => {
+                    self.queue.update(name(&row), |stored| stored.halved_to = row.halved_to)
+                }
                 Some(due) => {
                     self.queue.update(name(&row), |row| (row.due_at, row.delays_used) = (due, row.delays_used + 1))
                 }

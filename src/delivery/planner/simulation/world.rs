@@ -132,6 +132,7 @@ impl World {
             delays_used: 0,
             envelope: true,
             may_be_locked: false,
+            halved_to: None,
         };
         endpoints.into_iter().map(|key| (key, &self.endpoints[key])).map(row).collect()
     }
