@@ -5,6 +5,7 @@ mod body;
 mod database;
 mod listener;
 mod metrics;
+mod pages;
 mod problem;
 
 use crate::connection::Target;
@@ -40,6 +41,8 @@ pub struct Options {
     /// Megabytes that a request with events may have
     #[arg(long, env = "WEBHOOKS_MAX_BODY_SIZE", default_value_t = 10, value_parser = value_parser!(u8).range(1..=128))]
     max_body_size: u8,
+    #[command(flatten)]
+    pages: pages::Options,
 }
 
 /// What every handler gets as its state.
@@ -62,13 +65,14 @@ pub async fn run(options: Options, stop: Stop) -> anyhow::Result<()> {
         responses: metrics::Responses::default(),
     });
     app.database.check_login_soon();
-    listener::serve(listener, router(app), client_timeout, stop).await;
+    listener::serve(listener, router(app, options.pages), client_timeout, stop).await;
     Ok(())
 }
 
-fn router(app: Arc<App>) -> Router {
+fn router(app: Arc<App>, pages: pages::Options) -> Router {
     let unknown = Problem::new(StatusCode::NOT_FOUND, "there is no such path").hint("/openapi.json lists the paths.");
     api::router()
+        .merge(pages::router(app.clone(), pages))
         .fallback(|| async { unknown })
         .method_not_allowed_fallback(|| async {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the path has no such method")

@@ -17,6 +17,7 @@ install_packages_for() {
         need_daemon pgbouncer pgbouncer
         need_daemon prometheus-postgres-exporter prometheus-postgres-exporter
         need_daemon promtool promtool prometheus
+        have chromium || need_apt chromium
         need_node_packages
         need_python_packages
         ;;
@@ -30,6 +31,14 @@ install_packages_for() {
         need_apt iproute2 mount openssl util-linux wrk
         need_files libnginx-mod-http-echo
         need_daemon nginx nginx
+        need_node_packages
+        ;;
+    console)
+        need_apt iproute2 mount openssl util-linux
+        ;;
+    screenshot)
+        need_apt iproute2 mount openssl util-linux fonts-inter
+        have chromium || need_apt chromium
         need_node_packages
         ;;
     package)

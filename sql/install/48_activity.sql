@@ -1,10 +1,14 @@
 
+-- The sums for all endpoints are kept under the key 0, which no endpoint has.
 CREATE FUNCTION webhooks_internal.add_activity(tallies webhooks_internal.tally[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
   INSERT INTO webhooks_internal.activity AS a
   SELECT date_bin('1 minute', now(), 'epoch'), t.successes, t.failures, t.total_ms, t.max_ms, t.endpoint, false
-  FROM unnest(tallies) t WHERE t.successes + t.failures > 0
+  FROM (
+    SELECT endpoint, successes, failures, total_ms, max_ms FROM unnest(tallies)
+    UNION ALL SELECT 0, sum(successes), sum(failures), sum(total_ms), max(max_ms) FROM unnest(tallies)
+  ) t WHERE t.successes + t.failures > 0
   ON CONFLICT ON CONSTRAINT activity_pkey DO UPDATE SET successes = a.successes + excluded.successes, failures = a.failures + excluded.failures,
     total_ms = a.total_ms + excluded.total_ms, max_ms = greatest(a.max_ms, excluded.max_ms);
 END $$;
@@ -15,7 +19,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
   this_hour timestamptz := date_bin('1 hour', now(), 'epoch');
   expired tid[] := ARRAY(
-    SELECT a.ctid FROM webhooks_internal.endpoint e, (VALUES (false, 2), (true, 720)) AS kept (is_hour, hours), LATERAL (
+    SELECT a.ctid FROM (SELECT 0 AS key UNION ALL SELECT key FROM webhooks_internal.endpoint) e,
+      (VALUES (false, 2), (true, 720)) AS kept (is_hour, hours), LATERAL (
       SELECT a.ctid FROM webhooks_internal.activity a
       WHERE a.endpoint = e.key AND a.is_hour = kept.is_hour AND a.start < this_hour - kept.hours * interval '1 hour' FOR UPDATE SKIP LOCKED
     ) a
@@ -49,7 +54,7 @@ DECLARE
 BEGIN
   IF all_accounts THEN
     PERFORM webhooks_internal.check_rule('endpoint', endpoint IS NULL, 'It cannot be given with all_accounts.');
-    keys := ARRAY(SELECT e.key FROM webhooks_internal.visible_endpoint e);
+    keys := CASE WHEN webhooks_internal.token_account() IS NULL THEN '{0}' ELSE webhooks_internal.find_endpoints(webhooks_internal.token_account(), NULL) END;
   END IF;
   bucket := coalesce(bucket, CASE WHEN since >= now() - interval '121 minutes' THEN interval '1 minute' ELSE '1 hour' END);
   seconds := extract(epoch FROM bucket);

@@ -108,7 +108,7 @@ DECLARE
   most_merged CONSTANT integer := 1000;
   most_examined CONSTANT integer := 1000;
   keys integer[] := webhooks_internal.find_endpoints(account, endpoint, most_merged + 1);
-  pattern text := CASE WHEN type IS NOT NULL THEN webhooks_internal.fold(webhooks_internal.check_pattern(type)) END;
+  pattern text := webhooks_internal.type_pattern(type);
   by_subject boolean := subject IS NOT NULL AND id IS NULL;
   wanted record;
   -- A place is what a delivery is sorted by, and a cursor is the last place that a page has dealt with.

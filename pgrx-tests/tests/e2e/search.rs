@@ -106,6 +106,10 @@ fn activity_counts_attempts_by_the_minute_then_by_the_hour_and_then_forgets_them
     let totals = |arguments: &str| format!("SELECT sum(successes), sum(failures) FROM webhooks.activity({arguments})");
     fx.db.wait_for(&totals("bucket => '1 minute', endpoint => 'dead'"), "0|12");
     fx.db.wait_for(&totals("'other'"), "12|0");
+    fx.db.wait_until(
+        "SELECT (sum(successes), sum(failures)) = (SELECT sum(successes), sum(failures) FROM webhooks_internal.endpoint_state)
+         FROM webhooks.activity(all_accounts => true)",
+    );
     fx.db.assert_refuses("activity(bucket => '90 minutes')", "bucket", "whole hours");
 
     // Three copies of the present counts: two in one hour of yesterday, and one from before the limit.
@@ -122,10 +126,11 @@ fn activity_counts_attempts_by_the_minute_then_by_the_hour_and_then_forgets_them
         fx.db.value(
             "SELECT count(*), bool_and(is_hour) FROM webhooks_internal.activity WHERE start < now() - interval '3 h'"
         ),
-        "5|t"
+        "6|t",
+        "five endpoints, and the sums"
     );
     fx.db.call("delete_account('other')");
-    assert_eq!(fx.db.int("SELECT count(DISTINCT endpoint) FROM webhooks_internal.activity"), 4);
+    assert_eq!(fx.db.int("SELECT count(DISTINCT endpoint) FROM webhooks_internal.activity WHERE endpoint <> 0"), 4);
 }
 
 #[test]

@@ -7,7 +7,7 @@ const READ: &str = "activity delivery_attempts delivery_payload endpoint_stats e
     notifications profiles search secrets";
 const MANAGE: &str = "cancel create_endpoint delete_endpoint disable_endpoint enable_endpoint generate_secret recover \
     replay retry_now rotate_secret test_endpoint update_endpoint";
-const OPERATOR_READ: &str = "accounts attempts deliveries events health sources tokens watches";
+const OPERATOR_READ: &str = "accounts attempts backlog deliveries events health sources tokens watches";
 
 /// Whatever the account `acme` must not learn of has "hidden" in it.
 struct Tenants {

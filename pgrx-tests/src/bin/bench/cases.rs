@@ -13,6 +13,7 @@ mod hosts;
 mod incident;
 mod isolation;
 mod latency;
+mod pages;
 mod payloads;
 mod pressure;
 mod relay;
@@ -69,6 +70,7 @@ pub const CASES: &[Case] = &[
     case("api", "events through the HTTP API, one a request and in arrays", api::events),
     case("activity", "what tokens and activity cost emit, the drain and WAL", api::overhead),
     case("search", "search, activity and accounts with 10,000,000 deliveries and 100,000 endpoints", api::reads),
+    case("pages", "every page, with 10,000,000 deliveries and 100,000 endpoints", pages::each),
     case("incident", "the incident tools on 1,000,000 deliveries", incident::tools),
     case("snapshot", "2,000,000 deliveries under a pinned snapshot", pressure::pinned_snapshot),
     case("writer", "2,000,000 deliveries beside an open writing transaction", pressure::open_writer),

@@ -42,7 +42,7 @@ pub fn events(lab: &Lab) -> Vec<Row> {
     ]
 }
 
-fn serve(ours: &Ours, token_call: &str) -> (Server, String) {
+pub fn serve(ours: &Ours, token_call: &str) -> (Server, String) {
     program::stage_release();
     let login = format!("console_{}", ours.name);
     ours.execute(&format!("CREATE ROLE {login} LOGIN IN ROLE webhooks_client"));

@@ -1,0 +1,171 @@
+//! The form that adds or edits an endpoint.
+
+use super::controls::Form;
+use super::parts::{badge, capitalized, text};
+use crate::serve::pages::draft;
+use crate::serve::pages::fields::Fields;
+use crate::serve::pages::rows::{Endpoint, EventType};
+use crate::serve::pages::visit::Visit;
+use crate::serve::problem::Problem;
+use maud::{Markup, html};
+
+const OPTIONS: &[&str] = &["max_concurrency", "rate_limit"];
+const CREDENTIALS: &[&str] = &["oauth2", "client_certificate", "client_key", "ca_certificate"];
+const KEPT: &str = "Stored value kept";
+
+pub fn page(
+    visit: &Visit,
+    title: &str,
+    typed: &Fields,
+    catalog: &[EventType],
+    saved: Option<&Endpoint>,
+    problem: Option<&Problem>,
+) -> Markup {
+    let form = Form { visit, typed, problem };
+    let stored_headers = saved.map_or(&[][..], |saved| &saved.header_names);
+    html! {
+        .heading.narrow { div { a.back href=(visit.url("")) { "Endpoints" } h1 { (title) } } }
+        form.card.narrow method="post" action=(visit.path) {
+            @for name in ["id", "version"] { input type="hidden" name=(name) value=(typed.get(name)); }
+            .card-body.form {
+                (form.other_error(&[&["url", "description", "events", "headers", "filter"], OPTIONS, CREDENTIALS].concat()))
+                (form.text("url", "Endpoint URL", "https://example.com/webhooks", "A public HTTPS address that accepts POST requests."))
+                (form.text("description", "Description", "Optional", ""))
+                (events(&form, catalog))
+                fieldset {
+                    legend { "Custom headers" }
+                    p.help { "Sent with every request. A value is never shown again." }
+                    (pairs(&form, "header", "Header", stored_headers))
+                    (form.error("headers"))
+                }
+                (form.checkbox("active", "on", html! { "Active" }, "An inactive endpoint gets no events."))
+            }
+            (filters(&form, catalog))
+            (options(&form, saved.is_some()))
+            (credentials(&form, saved.map_or(&[][..], |saved| &saved.credentials)))
+            .card-foot { a.button href=(visit.url("")) { "Cancel" } button.button.primary { "Save" } }
+        }
+    }
+}
+
+fn events(form: &Form, catalog: &[EventType]) -> Markup {
+    html! {
+        fieldset.events {
+            legend { "Events" }
+            (form.checkbox("events", "*", html! { "All events" }, "Including types that are added later."))
+            @if !catalog.is_empty() {
+                .types {
+                    .types-head {
+                        span.help { "Or choose the types" }
+                        button.link type="button" data-tick="all" { "Select all" }
+                        button.link type="button" data-tick="none" { "Clear" }
+                    }
+                    @for known in catalog {
+                        @let name = html! { code { (known.r#type) } @if !known.available { " " (badge("plain", "Not sent yet")) } };
+                        (form.checkbox("events", &known.r#type, name, known.description.as_deref().unwrap_or_default()))
+                    }
+                }
+            }
+            @if form.is_wrong("events") && draft::events(form.typed).is_empty() {
+                p.error role="alert" tabindex="-1" { "Choose at least one event." }
+            } @else {
+                (form.error("events"))
+            }
+            (form.text("patterns", "Other types or patterns", "order.*, invoice.paid", ""))
+        }
+    }
+}
+
+/// Rows of a name and a value. The script adds more from the template.
+fn pairs(form: &Form, kind: &str, label: &str, stored: &[String]) -> Markup {
+    let (name_field, value_field) = (format!("{kind}_name"), format!("{kind}_value"));
+    let row = |name: &str, value: &str| {
+        let is_stored = stored.iter().any(|other| other.eq_ignore_ascii_case(name));
+        html! {
+            .pair {
+                input type="text" name=(name_field) value=(name) placeholder="Name" aria-label={ (label) " name" }
+                    autocomplete="off" autocapitalize="off" spellcheck="false";
+                input type="text" name=(value_field) value=(value) placeholder=(if is_stored { KEPT } else { "Value" })
+                    aria-label={ (label) " value" } autocomplete="off" autocapitalize="off" spellcheck="false" dir="auto";
+                button.button.quiet type="button" data-remove { "Remove" }
+            }
+        }
+    };
+    html! {
+        .pairs {
+            @for (name, value) in form.typed.pairs(&name_field, &value_field) { (row(name, value)) }
+            template { (row("", "")) }
+            button.button type="button" data-add { "Add " (label.to_lowercase()) }
+        }
+    }
+}
+
+fn filters(form: &Form, catalog: &[EventType]) -> Markup {
+    let is_set = form.typed.0.iter().any(|(name, _)| name == "filter_name" || name.starts_with(draft::LABEL));
+    html! {
+        details.fold open[is_set] {
+            summary { "Filters" span.help { "Only events with certain labels" } }
+            .form {
+                p.help { "An event must have one of the values for every label that you name, such as a product or a domain." }
+                @for values in draft::known_labels(catalog).chunk_by(|one, other| one.0 == other.0) {
+                    fieldset {
+                        legend { (capitalized(&values[0].0)) }
+                        .actions { @for (name, value) in values { (form.checkbox(&format!("{}{name}", draft::LABEL), value, text(value), "")) } }
+                    }
+                }
+                (pairs(form, "filter", "Label", &[]))
+                (form.error("filter"))
+            }
+        }
+    }
+}
+
+fn options(form: &Form, is_saved: bool) -> Markup {
+    html! {
+        details.fold open[OPTIONS.iter().any(|name| form.is_wrong(name))] {
+            summary { "Delivery options" span.help { "Rate, concurrency and order" } }
+            .form {
+                .halves {
+                    (form.text("rate_limit", "Requests a second", "No limit", ""))
+                    (form.text("max_concurrency", "Requests at once", "Default", ""))
+                }
+                (form.checkbox("ordered", "on", html! { "In order" }, "Events about one subject are sent one at a time, oldest first."))
+                @if is_saved {
+                    (form.checkbox("apply_to_pending", "on", html! { "Apply to pending deliveries" }, "Otherwise they keep the URL and headers that they have."))
+                }
+            }
+        }
+    }
+}
+
+fn credentials(form: &Form, stored: &[String]) -> Markup {
+    let is_stored = |name: &str| stored.iter().any(|other| other == name);
+    let example = |name, example| if is_stored(name) { KEPT } else { example };
+    let remove =
+        |name, label: &str| html! { @if is_stored(name) { (form.checkbox("remove", name, html! { (label) }, "")) } };
+    html! {
+        details.fold open[CREDENTIALS.iter().any(|name| form.is_wrong(name))] {
+            summary { "Authentication" span.help { "OAuth2 and certificates" } }
+            .form {
+                fieldset {
+                    legend { "OAuth2 client credentials" }
+                    .halves {
+                        (form.text("token_url", "Token URL", example("oauth2", "https://example.com/oauth/token"), ""))
+                        (form.text("scope", "Scope", example("oauth2", "Optional"), ""))
+                        (form.text("client_id", "Client id", example("oauth2", ""), ""))
+                        (form.text("client_secret", "Client secret", example("oauth2", ""), ""))
+                    }
+                    (form.error("oauth2"))
+                    (remove("oauth2", "Remove OAuth2"))
+                }
+                .halves {
+                    (form.lines("client_certificate", "Client certificate", example("client_certificate", "PEM, for mutual TLS")))
+                    (form.lines("client_key", "Client key", example("client_certificate", "PEM")))
+                }
+                (remove("client_certificate", "Remove the client certificate"))
+                (form.lines("ca_certificate", "Trusted certificate", example("ca_certificate", "PEM, if your server's is not from a public authority")))
+                (remove("ca_certificate", "Remove the trusted certificate"))
+            }
+        }
+    }
+}
