@@ -112,6 +112,7 @@ packager() {
 # dpkg-shlibdeps insists on a source package's layout. Postgres itself provides the symbols that it
 # would warn about.
 library_dependencies() (
+    mkdir -p "${1%/usr/*}/DEBIAN"
     cd "${1%/usr/*}/.." || exit
     install -D /dev/null debian/control
     dpkg-shlibdeps --warnings=0 -O "$1" | sed 's/^shlibs:Depends=//'

@@ -1,7 +1,7 @@
 //! Takes a `postgres://` URL apart. The driver's parser refuses libpq's TLS parameters, and
 //! general ones refuse a list of hosts, or a user with no host.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use percent_encoding::percent_decode_str;
 use std::collections::BTreeMap;
 
@@ -15,6 +15,8 @@ pub fn parse(url: &str) -> Result<Parameters> {
     let (login, rest) = rest.split_once('@').filter(|(login, _)| !login.contains('/')).unwrap_or(("", rest));
     let (user, password) = split(login, ':');
     let (rest, query) = split(rest, '?');
+    // What follows would be the end of a password, and hosts and databases are logged.
+    ensure!(!rest.contains('@'), "write \"/\" in a password as %2F, and \"@\" in a password or a name as %40");
     let (servers, database) = split(rest, '/');
     let (hosts, ports): (Vec<_>, Vec<_>) = servers.split(',').map(host_and_port).unzip();
     let (hosts, ports) = (hosts.join(","), ports.join(","));
@@ -66,7 +68,12 @@ mod tests {
 
     #[test]
     fn errors_do_not_repeat_the_url() {
-        for url in ["mysql://a:hunter2@db", "postgres://db/app?hunter2"] {
+        for url in [
+            "mysql://a:hunter2@db",
+            "postgres://db/app?hunter2",
+            "postgres://a:12/hunter2@db/app",
+            "postgres://a:x@hunter2@db/app",
+        ] {
             assert!(!format!("{:#}", parse(url).unwrap_err()).contains("hunter2"));
         }
     }
