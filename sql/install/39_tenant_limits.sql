@@ -49,3 +49,14 @@ END $$;
 
 CREATE OR REPLACE TRIGGER limit_tenant BEFORE INSERT OR UPDATE ON webhooks_internal.secret
 FOR EACH ROW WHEN (webhooks_internal.token_account() IS NOT NULL) EXECUTE FUNCTION webhooks_internal.limit_tenant_secret();
+
+-- HTTP clients resolve such a part of a path, so a DELETE of the endpoint would go to its account. This holds for operators' tokens too.
+CREATE FUNCTION webhooks_internal.refuse_dot_id() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM webhooks_internal.check_rule('id', webhooks_internal.token_id() IS NULL, 'A URL cannot name an endpoint whose id is "." or "..".');
+  RETURN NEW;
+END $$;
+
+CREATE OR REPLACE TRIGGER refuse_dot_id BEFORE INSERT ON webhooks_internal.endpoint
+FOR EACH ROW WHEN (NEW.id IN ('.', '..')) EXECUTE FUNCTION webhooks_internal.refuse_dot_id();

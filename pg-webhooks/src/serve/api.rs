@@ -54,6 +54,12 @@ async fn handle(app: &App, route: &Route, path: Path, request: Request) -> Resul
     let (head, body) = request.into_parts();
     let token = bearer_token(&head.headers)?;
     let path = path.map_err(|_| Problem::new(StatusCode::NOT_FOUND, "the path is not UTF-8"))?;
+    // The router lets it match, and to SQL it means something else: an empty endpoint stands for the whole account.
+    if let Some((name, _)) = path.iter().find(|(_, value)| value.is_empty()) {
+        let mut problem = Problem::new(StatusCode::NOT_FOUND, format!("the path has an empty {name}"));
+        problem.field = Some(name.into());
+        return Err(problem);
+    }
     let session = app.database.session(token, path.iter().find(|(name, _)| *name == "account").map(|(_, value)| value));
     let emits = matches!(route.action, Action::Emit);
     let body = app.bodies.read(body, if emits { app.bodies.events_limit } else { body::USUAL_LIMIT }, &session).await?;

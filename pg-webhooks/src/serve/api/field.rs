@@ -2,6 +2,8 @@
 
 use crate::serve::database::Value;
 use crate::serve::problem::Problem;
+use jiff::Timestamp;
+use jiff::fmt::temporal::Pieces;
 use serde_json::value::RawValue;
 
 #[derive(Clone, Copy)]
@@ -130,5 +132,9 @@ impl Kind {
 
 /// Postgres would also take a time with no zone, and guess one.
 fn time(text: &str) -> Option<String> {
-    text.trim().parse::<jiff::Timestamp>().ok().map(|time| time.to_string())
+    let pieces = Pieces::parse(text.trim()).ok()?;
+    let (local, offset) = (pieces.date().to_datetime(pieces.time()?), pieces.to_numeric_offset()?);
+    // A timestamp ends a day short of 9999-12-31, which clients send for "no end".
+    let limit = if local.year() > 0 { Timestamp::MAX } else { Timestamp::MIN };
+    Some(offset.to_timestamp(local).unwrap_or(limit).to_string())
 }
