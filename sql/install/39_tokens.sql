@@ -13,6 +13,10 @@ BEGIN
   access := webhooks_internal.choice(webhooks_internal.require(access, 'access'), 'access', 'read', 'manage', 'emit');
   PERFORM webhooks_internal.check_description(description),
     webhooks_internal.check_rule('expires_in', expires_in > '0' AND expires_in <= '100 years', 'It must be above 0 and at most 100 years, or null for never.');
+  -- Also before the shard copies this table, since afterwards nobody could revoke the token.
+  PERFORM webhooks_internal.fail('55000', NULL, 'tokens cannot be changed on this server',
+    format('Subscription "%s" copies the endpoints from another server.', subscription), 'Make the token on the publisher.')
+  FROM webhooks_internal.copied_by('webhooks_internal.endpoint') subscription WHERE subscription IS NOT NULL;
   -- Every sign-in link is a token, so they must not pile up. For a week one can still be told that it has expired.
   DELETE FROM webhooks_internal.token t WHERE t.id = ANY (ARRAY(
     SELECT old.id FROM webhooks_internal.token old WHERE old.expires_at < now() - interval '7 days' ORDER BY old.expires_at LIMIT 10 FOR UPDATE SKIP LOCKED));
