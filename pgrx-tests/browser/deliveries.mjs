@@ -97,6 +97,13 @@ await run({
       assert.deepEqual([await rowCount(page), await page.getByLabel(label).inputValue()], [expected, value.trim()], label);
     }
     await page.locator("#type-error").waitFor();
+
+    await sql(`SELECT webhooks.hold('found', 'search');
+      SELECT count(webhooks.emit('other.thing', '{}'::json, account => 'search')) FROM generate_series(1, 1500)`);
+    await page.goto(`${site}/accounts/search/deliveries?email=zoe@example.com`);
+    await sees(page, "No match so far");
+    await follow(page, "Older");
+    assert.equal(await rowCount(page), 1);
   },
 
   async "charts count the attempts of an hour, a day and a month"(page) {

@@ -21,7 +21,7 @@ const PAGES: [(&str, &str, &str); 17] = [
     ("An endpoint's form", "/accounts/default/endpoints/crm7/edit", "Save"),
     ("A delivery", "/accounts/default/deliveries/$delivery", "Attempt 1"),
     ("An account's deliveries", "/accounts/default/deliveries", "Older"),
-    ("A search that finds nothing", "/accounts/default/deliveries?email=nobody@example.com", "No match so far"),
+    ("A search that finds nothing", "/accounts/default/deliveries?email=nobody@example.com", "class=\"empty\""),
     ("A month's activity", "/accounts/default/activity?period=month", "Mean latency"),
     ("The catalog", "/accounts/default/catalog", "Send example"),
     ("The operator's overview", "/operator?period=month", "Mean latency"),
