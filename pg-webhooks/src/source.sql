@@ -40,6 +40,11 @@ IF pg_catalog.to_regnamespace('webhooks_outbox') IS NULL THEN
 
   CREATE TABLE webhooks_outbox.refused (reason text NOT NULL, LIKE webhooks_outbox.event, PRIMARY KEY (id, number));
   COMMENT ON TABLE webhooks_outbox.refused IS 'Events that the hub refused. Pass their ids to webhooks_outbox.resend(), or delete them.';
+
+  CREATE SEQUENCE webhooks_outbox.echo MINVALUE -9223372036854775808 CYCLE;
+  COMMENT ON SEQUENCE webhooks_outbox.echo IS 'Lets emit leave lastval() as it was.';
+  CREATE SEQUENCE webhooks_outbox.no_echo MINVALUE -9223372036854775808 MAXVALUE -9223372036854775000 CACHE 800 CYCLE;
+  COMMENT ON SEQUENCE webhooks_outbox.no_echo IS 'Has lastval() refused where emit could not read it, since the number would be wrong.';
 END IF;
 
 CREATE OR REPLACE FUNCTION webhooks.emit(type text, data text, account text DEFAULT 'default',
@@ -56,6 +61,7 @@ DECLARE
   shift integer;
   missing text;
   noise text;
+  applications_last_value bigint;
 BEGIN
   -- The hub checks the rest. This keeps out only what the relay could not carry there.
   IF num_nulls(type, data::json, account) > 0
@@ -88,8 +94,19 @@ BEGIN
   END LOOP;
   -- The last two bits of the microseconds with the variant, and 48 random bits.
   id := id || chr(get_byte('19hp', (micros % 4)::integer)) || coalesce(noise, encode(substr(uuid_send(gen_random_uuid()), 11), 'hex')) || '0';
+  BEGIN
+    applications_last_value := lastval();
+  EXCEPTION WHEN object_not_in_prerequisite_state OR insufficient_privilege THEN
+  END;
   INSERT INTO webhooks_outbox.event (queued_at, id, type, account, subject, labels, idempotency_key, endpoint, send_at, data)
   VALUES (at, id, type, account, subject, labels, idempotency_key, endpoint, send_at, data);
+  -- The row's number has replaced the id that drivers read with lastval(). That gives what this session last drew from or
+  -- set in its latest sequence, so we make it another's. The last call hides the value from other sessions.
+  IF applications_last_value > -9223372036854775000 THEN
+    PERFORM nextval('webhooks_outbox.echo'), setval('webhooks_outbox.echo', applications_last_value), setval('webhooks_outbox.echo', 0, false);
+  ELSE
+    PERFORM nextval('webhooks_outbox.no_echo');
+  END IF;
   RETURN id;
 END $$;
 
@@ -219,6 +236,7 @@ END $$;
 REVOKE ALL ON SCHEMA webhooks_outbox FROM PUBLIC;
 REVOKE ALL ON ALL TABLES IN SCHEMA webhooks_outbox FROM PUBLIC;
 REVOKE ALL ON ALL SEQUENCES IN SCHEMA webhooks_outbox FROM PUBLIC;
+GRANT SELECT ON SEQUENCE webhooks_outbox.echo TO PUBLIC;
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA webhooks_outbox FROM PUBLIC;
 REVOKE ALL ON FUNCTION
   webhooks.emit(text, text, text, text, jsonb, text, text, timestamptz),

@@ -201,3 +201,18 @@ fn retention_and_recover_count_from_the_arrival() {
     assert_eq!((request.event_id(), &request.json()["created_at"]), (old, &"2020-01-02T03:04:05Z".into()));
     assert_eq!(request.text(), hub.db.value("SELECT payload FROM webhooks.events"));
 }
+
+#[test]
+fn emit_leaves_lastval_as_it_was_or_has_it_refused() {
+    let pair = Pair::new();
+    pair.source.connect().execute(
+        "CREATE SEQUENCE shared START 700; GRANT USAGE ON shared TO app, owner; CREATE SEQUENCE own; GRANT USAGE ON own TO app",
+    );
+    let emit_twice = "SELECT webhooks.emit('order.paid', '{}') FROM generate_series(1, 2)";
+    pair.app.execute(&format!("{emit_twice}; SELECT nextval('shared'); {emit_twice}"));
+    assert_eq!(pair.app.int("SELECT lastval()"), 700);
+    assert_eq!(pair.owner.count("pg_sequences WHERE schemaname = 'webhooks_outbox' AND last_value = 700"), 0);
+
+    pair.app.execute(&format!("SELECT nextval('own'); {emit_twice}"));
+    assert_eq!(pair.app.error("SELECT lastval()").sqlstate, "42501");
+}
