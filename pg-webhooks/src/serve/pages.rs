@@ -101,7 +101,7 @@ where
     routing::on(method, move |State(site): State<Arc<Site>>, request: Request| async move {
         let (mut head, body) = request.into_parts();
         let mut visit = Visit::new(site, &mut head).await;
-        let outcome = match visit.take_form(&head, body).await {
+        let outcome = match visit.accept(&head, body).await {
             Ok(()) => handler(visit.clone()).await,
             Err(problem) => Err(problem),
         };

@@ -60,6 +60,11 @@ fn a_customer_manages_secrets_and_endpoints() {
 }
 
 #[test]
+fn edits_change_only_what_was_meant() {
+    browse("edits", &[]);
+}
+
+#[test]
 fn a_customer_follows_deliveries() {
     browse("deliveries", &[]);
 }

@@ -26,10 +26,22 @@ pub async fn show(visit: Visit) -> Outcome {
 pub async fn save(visit: Visit) -> Outcome {
     let outcome = if visit.named("endpoint").is_some() { update(&visit).await } else { create(&visit).await };
     match outcome {
-        Err(problem) if is_about_input(&problem) || problem.status == StatusCode::CONFLICT => {
-            form(&visit, Some(problem)).await
-        }
+        Err(problem) if belongs_in_form(&problem) => form(&visit, Some(in_words_of_form(problem))).await,
         outcome => outcome,
+    }
+}
+
+fn belongs_in_form(problem: &Problem) -> bool {
+    let asks_too_much = problem.status == StatusCode::FORBIDDEN && problem.field.is_some();
+    is_about_input(problem) || asks_too_much || problem.status == StatusCode::CONFLICT
+}
+
+/// The database's hints about these speak of JSON and arguments.
+fn in_words_of_form(problem: Problem) -> Problem {
+    match problem.field.as_deref() {
+        Some("oauth2") => problem.hint("Fill in the token URL, client id and client secret together."),
+        Some("client_certificate") => problem.hint("Paste the certificate and its key, or go without one."),
+        _ => problem,
     }
 }
 

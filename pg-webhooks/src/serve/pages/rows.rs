@@ -64,6 +64,7 @@ pub struct Endpoint {
     pub max_concurrency: i64,
     pub rate_limit: Option<f64>,
     pub ordered: bool,
+    pub batch_size: Option<i64>,
     pub consecutive_failures: i64,
     pub credentials: Vec<String>,
     pub created_at: Time,

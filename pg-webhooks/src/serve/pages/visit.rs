@@ -27,6 +27,7 @@ pub struct Visit {
     pub token: String,
     pub is_post: bool,
     pub path: String,
+    is_path_text: bool,
     /// What the path names: `account`, `endpoint` and `delivery_id`.
     named: Fields,
     /// The query string, or the form that was posted.
@@ -49,8 +50,8 @@ pub struct Listing<T> {
 
 impl Visit {
     pub async fn new(site: Arc<Site>, head: &mut Parts) -> Self {
-        let mut named = Fields::default();
-        for (name, value) in RawPathParams::from_request_parts(head, &()).await.iter().flatten() {
+        let (mut named, names) = (Fields::default(), RawPathParams::from_request_parts(head, &()).await);
+        for (name, value) in names.iter().flatten() {
             named.add(name, value.strip_prefix('~').unwrap_or(value));
         }
         Self {
@@ -59,13 +60,19 @@ impl Visit {
             headers: head.headers.clone(),
             is_post: head.method == Method::POST,
             path: head.uri.path().into(),
+            is_path_text: names.is_ok(),
             named,
             fields: Fields::parse(head.uri.query().unwrap_or_default().as_bytes()),
             viewer: Arc::default(),
         }
     }
 
-    pub async fn take_form(&mut self, head: &Parts, body: Body) -> Result<(), Problem> {
+    /// Checks the request, and reads its form.
+    pub async fn accept(&mut self, head: &Parts, body: Body) -> Result<(), Problem> {
+        // To SQL, no account means the default one, and an empty endpoint the whole account.
+        if !self.is_path_text || self.named("endpoint") == Some("") {
+            return Err(Problem::new(StatusCode::NOT_FOUND, "there is no such page"));
+        }
         if self.is_post {
             sign_in::require_own_origin(&head.headers)?;
             let session = self.session();

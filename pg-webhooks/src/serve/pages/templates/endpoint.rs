@@ -45,6 +45,7 @@ pub fn page(visit: &Visit, page: &Page) -> Markup {
 fn summary(visit: &Visit, endpoint: &Endpoint, stats: &Stats) -> Markup {
     let button = |label, rest| Button::new(label, visit.endpoint_url(&endpoint.id, rest));
     let history = Fields(vec![("endpoint".into(), endpoint.id.clone())]).query_string();
+    let options = options(endpoint);
     let filter = Vec::from_iter(endpoint.filter.pairs().iter().map(|(name, value)| format!("{name}: {value}")));
     html! {
         section.card aria-label="Summary" {
@@ -60,6 +61,7 @@ fn summary(visit: &Visit, endpoint: &Endpoint, stats: &Stats) -> Markup {
                 (fact("Custom headers", html! {
                     @if endpoint.header_names.is_empty() { span.muted { "None" } } @else { (endpoint.header_names.join(", ")) }
                 }))
+                @if !options.is_empty() { .wide { dt { "Options" } dd { (options.join(" · ")) } } }
                 .wide { dt { "Events" } dd { (event_types(&endpoint.events, usize::MAX)) } }
                 @if !filter.is_empty() { .wide { dt { "Only with these labels" } dd { ul.chips { @for label in &filter { li { (text(label)) } } } } } }
             }
@@ -75,6 +77,22 @@ fn summary(visit: &Visit, endpoint: &Endpoint, stats: &Stats) -> Markup {
             }
         }
     }
+}
+
+fn options(endpoint: &Endpoint) -> Vec<String> {
+    let credential =
+        |name: &str, label: &str| endpoint.credentials.iter().any(|other| other == name).then(|| label.into());
+    let options = [
+        endpoint.batch_size.map(|size| format!("Batches of up to {size} events")),
+        endpoint
+            .rate_limit
+            .map(|rate| format!("At most {rate} {} a second", if rate == 1.0 { "request" } else { "requests" })),
+        endpoint.ordered.then(|| "In order".into()),
+        credential("oauth2", "OAuth2"),
+        credential("client_certificate", "Client certificate"),
+        credential("ca_certificate", "Trusted certificate"),
+    ];
+    options.into_iter().flatten().collect()
 }
 
 pub fn pause(visit: &Visit, pause: &Pause) -> Markup {

@@ -106,7 +106,7 @@ fn filters(form: &Form, catalog: &[EventType]) -> Markup {
         details.fold open[is_set] {
             summary { "Filters" span.help { "Only events with certain labels" } }
             .form {
-                p.help { "An event must have one of the values for every label that you name, such as a product or a domain." }
+                p.help { "An event must have one of the values for every label that you name, such as a product or a domain. Add a row for each value." }
                 @for values in draft::known_labels(catalog).chunk_by(|one, other| one.0 == other.0) {
                     fieldset {
                         legend { (capitalized(&values[0].0)) }
@@ -127,7 +127,7 @@ fn options(form: &Form, is_saved: bool) -> Markup {
             .form {
                 .halves {
                     (form.text("rate_limit", "Requests a second", "No limit", ""))
-                    (form.text("max_concurrency", "Requests at once", "Default", ""))
+                    (form.text("max_concurrency", "Requests at once", if is_saved { "Unchanged" } else { "Default" }, ""))
                 }
                 (form.checkbox("ordered", "on", html! { "In order" }, "Events about one subject are sent one at a time, oldest first."))
                 @if is_saved {
@@ -149,11 +149,16 @@ fn credentials(form: &Form, stored: &[String]) -> Markup {
             .form {
                 fieldset {
                     legend { "OAuth2 client credentials" }
+                    @if is_stored("oauth2") {
+                        p.help { "Leave all of these blank to keep the stored settings. New ones replace them as a whole, so enter any scope, audience or resource again." }
+                    }
                     .halves {
-                        (form.text("token_url", "Token URL", example("oauth2", "https://example.com/oauth/token"), ""))
-                        (form.text("scope", "Scope", example("oauth2", "Optional"), ""))
-                        (form.text("client_id", "Client id", example("oauth2", ""), ""))
-                        (form.text("client_secret", "Client secret", example("oauth2", ""), ""))
+                        (form.text("token_url", "Token URL", "https://example.com/oauth/token", ""))
+                        (form.text("scope", "Scope", "Optional", ""))
+                        (form.text("client_id", "Client id", "", ""))
+                        (form.text("client_secret", "Client secret", "", ""))
+                        (form.text("audience", "Audience", "Optional", ""))
+                        (form.text("resource", "Resource", "Optional", ""))
                     }
                     (form.error("oauth2"))
                     (remove("oauth2", "Remove OAuth2"))
