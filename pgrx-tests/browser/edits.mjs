@@ -117,6 +117,16 @@ await run({
     }
   },
 
+  async "a trailing slash is forgiven, and a blank time is explained"(page) {
+    await addEndpoint("slash", "blank");
+    await signIn(page, null);
+    for (const path of ["/operator/", "/accounts/slash/"]) assert.equal((await page.goto(site + path))?.status(), 200, path);
+    await follow(page, `${receiver}/blank`);
+    await page.getByLabel("Since").fill("");
+    await button(page, "Count events").click();
+    await sees(page, "Choose the date and time");
+  },
+
   async "a path that names nothing reaches neither the default account nor a whole one"(page) {
     await addEndpoint("paths", "down");
     await emit("paths");

@@ -83,6 +83,9 @@ pub async fn test(visit: Visit) -> Outcome {
 }
 
 pub async fn recover(visit: Visit) -> Outcome {
+    if !visit.fields.has("since") {
+        return Err(Problem::invalid("since", "choose the date and time to recover from"));
+    }
     let call = |dry_run: bool| {
         visit
             .call("recover", vec![("since", visit.fields.get("since").into()), ("dry_run", dry_run.to_string().into())])
