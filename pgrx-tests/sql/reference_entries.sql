@@ -1,30 +1,36 @@
--- What the reference must say of each public function and view: the start of each table row, in order.
-WITH routine AS (
-  SELECT * FROM pg_proc WHERE pronamespace = 'webhooks'::regnamespace
-), column_row AS (
-  SELECT c.relname, c.relkind, c.reltype, a.attnum, format('| `%s` | `%s` |', a.attname, format_type(a.atttypid, NULL)) AS cells
+-- The declaration that starts each public function's or view's entry in the reference, and the names that the entry must explain.
+WITH columns AS (
+  SELECT c.relname, c.relkind, c.reltype, string_agg(a.attname || ' ' || format_type(a.atttypid, NULL), ', ' ORDER BY a.attnum) AS list
   FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
-  WHERE c.relnamespace = 'webhooks'::regnamespace
-), parameter AS (
-  SELECT p.proname, a.position, a.name, format('`%s`', format_type(a.type, NULL)) AS type,
+  WHERE c.relnamespace = 'webhooks'::regnamespace GROUP BY c.oid
+), routine AS (
+  SELECT * FROM pg_proc WHERE pronamespace = 'webhooks'::regnamespace
+), overload AS (
+  SELECT p.proname, a.position, a.name, format_type(a.type, NULL) AS type,
     -- The conventions say that under a token an omitted account is the token's.
     split_part(replace(pg_get_function_arg_default(p.oid, a.position::integer), 'COALESCE(webhooks_internal.token_account(), ', ''), '::', 1) AS fallback
   FROM routine p, unnest(p.proargnames, p.proargtypes::oid[]) WITH ORDINALITY AS a (name, type, position)
-), entry (name, position, cells) AS (
-  SELECT relname, attnum, cells FROM column_row WHERE relkind <> 'c'
-  UNION ALL
-  SELECT proname, position, format('| `%s` | %s | %s |', name, string_agg(DISTINCT type, ', ' ORDER BY type),
-    CASE WHEN fallback IS NULL THEN 'required' WHEN fallback = 'NULL' THEN 'null' ELSE format('`%s`', fallback) END)
-  FROM parameter GROUP BY proname, position, name, fallback
+), parameter AS (
+  SELECT proname, position, name, fallback IS NULL AS is_required,
+    concat(name, ' ', string_agg(DISTINCT type, '|' ORDER BY type), ' = ' || nullif(fallback, 'NULL')) AS declared
+  FROM overload GROUP BY proname, position, name, fallback
+), entry (name, declaration, explained) AS (
+  SELECT relname, 'columns ' || list, NULL FROM columns WHERE relkind <> 'c'
   UNION
-  SELECT proname, 1000, format('- **Returns** `%s`', coalesce(pg_get_function_result(oid), 'void')) FROM routine
-  UNION
-  SELECT proname, 1001, '- **Role** ' || coalesce((
-    SELECT format('`%s`', role) FROM unnest('{webhooks_emitter,webhooks_monitor,webhooks_admin,webhooks_relay}'::text[]) role
-    WHERE has_function_privilege(role, oid, 'EXECUTE') LIMIT 1), 'superuser') FROM routine
-  UNION
-  SELECT proname, 1002, '- **Errors** ' FROM routine
-  UNION ALL
-  SELECT p.proname, 2000 + c.attnum, c.cells FROM routine p JOIN column_row c ON c.reltype = p.prorettype AND c.relkind = 'c'
+  SELECT p.proname, concat(p.proname, '(', concat_ws(', ', a.required, CASE WHEN a.optional IS NOT NULL THEN '...' END), ')',
+    ' optional ' || a.optional,
+    ' returns ' || nullif(pg_get_function_result(p.oid), 'void'), ' (' || c.list || ')', ' role ', coalesce(r.role, 'superuser')), a.explained
+  FROM routine p
+  CROSS JOIN LATERAL (
+    SELECT string_agg(declared, ', ' ORDER BY position) FILTER (WHERE is_required) AS required,
+      string_agg(declared, ', ' ORDER BY position) FILTER (WHERE NOT is_required) AS optional,
+      string_agg(name, ' ') FILTER (WHERE NOT is_required AND name NOT IN ('account', 'endpoint', 'subject')) AS explained
+    FROM parameter WHERE proname = p.proname
+  ) a
+  LEFT JOIN columns c ON c.reltype = p.prorettype AND c.relkind = 'c'
+  LEFT JOIN LATERAL (
+    SELECT role FROM unnest('{webhooks_emitter,webhooks_monitor,webhooks_admin,webhooks_relay}'::text[]) role
+    WHERE has_function_privilege(role, p.oid, 'EXECUTE') LIMIT 1
+  ) r ON true
 )
-SELECT name, cells FROM entry ORDER BY name, position
+SELECT name, replace(declaration, 'timestamp with time zone', 'timestamptz'), coalesce(explained, '') FROM entry ORDER BY name

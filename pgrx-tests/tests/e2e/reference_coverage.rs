@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use webhooks_e2e::manual::{Page, files_in, read_file};
 use webhooks_e2e::{Cluster, Db};
 
-/// The table rows and the labelled lines of an entry.
+/// The table rows that start with a name.
 fn facts(section: &Page) -> Vec<&str> {
-    section.text.lines().filter(|line| line.starts_with("| `") || line.starts_with("- **")).collect()
+    section.text.lines().filter(|line| line.starts_with("| `")).collect()
 }
 
 /// Returns a complaint unless each line starts as expected.
@@ -30,22 +30,30 @@ fn with_extension() -> (Cluster, Db) {
 #[test]
 fn every_function_and_view_has_an_entry_with_its_parameters_and_columns() {
     let (_cluster, db) = with_extension();
-    let mut expected = BTreeMap::<_, Vec<_>>::new();
-    for row in db.rows(include_str!("../../sql/reference_entries.sql")) {
-        expected.entry(row[0].clone()).or_default().push(row[1].clone());
-    }
+    let rows = db.rows(include_str!("../../sql/reference_entries.sql"));
+    let mut expected = BTreeMap::from_iter(rows.iter().map(|row| (row[0].as_str(), (&row[1], &row[2]))));
     let index = Page::read("docs/reference/sql.md").text;
     let mut faults = Vec::new();
     for page in files_in("docs/reference/sql", "md").iter().map(|path| Page::read(path)) {
-        for name in page.headings().into_iter().skip(1).map(|heading| heading.title) {
-            match expected.remove(&name) {
-                Some(lines) => faults.extend(mismatch(&page.section(&name), &lines)),
-                None => faults.push(format!("{}: {name} is not installed", page.path)),
+        let titles = Vec::from_iter(page.headings().into_iter().map(|heading| heading.title));
+        // What holds for several entries stands before the first.
+        let (introduction, _) = page.text.split_once("\n## ").unwrap();
+        for name in &titles[1..] {
+            let Some((declaration, parameters)) = expected.remove(name.as_str()) else {
+                faults.push(format!("{}: {name} is not installed", page.path));
+                continue;
+            };
+            let entry = page.section(name);
+            if !entry.blocks("text").concat().split_whitespace().eq(declaration.split_whitespace()) {
+                faults.push(format!("{}: {name} should be declared as\n{declaration}", page.path));
             }
+            let text = format!("{introduction}{}", entry.text);
+            let unexplained = parameters.split_whitespace().filter(|word| !text.contains(&format!("`{word}`")));
+            faults.extend(unexplained.map(|word| format!("{}: {name} does not explain {word}", page.path)));
             faults.extend((!index.contains(&format!("`{name}`"))).then(|| format!("the index lacks {name}")));
         }
     }
-    faults.extend(expected.iter().map(|(name, lines)| format!("{name} has no entry:\n{}", lines.join("\n"))));
+    faults.extend(expected.iter().map(|(name, (declaration, _))| format!("{name} has no entry:\n{declaration}")));
     assert!(faults.is_empty(), "{}", faults.join("\n\n"));
 }
 
