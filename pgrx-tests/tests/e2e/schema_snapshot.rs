@@ -43,7 +43,7 @@ fn the_installed_schema_is_the_snapshot_of_its_version() {
     let diff = Command::new("diff").arg("-uN").arg(&path).arg("-").input(&installed).output().unwrap();
     let advice = match is_unreleased {
         true => "If that is intended, run: make test FILTER=schema_snapshot REFRESH=1",
-        false => "It is released, so this takes a new version and an upgrade script. See docs/formats.md.",
+        false => "It is released, so this takes a new version and an upgrade script. See docs/development.md.",
     };
     let changes = String::from_utf8_lossy(&diff.stdout);
     assert!(diff.status.success(), "{changes}\nThe schema of {version} has changed. {advice}");
