@@ -10,6 +10,7 @@ use std::any::Any;
 use std::ffi::{c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub mod code {
     pub const WARNING: &str = "01000";
@@ -122,12 +123,21 @@ fn packed(code: &str) -> c_int {
     code.bytes().take(5).rev().fold(0, |packed, byte| packed << 6 | c_int::from(byte.wrapping_sub(b'0') & 0x3f))
 }
 
+static WAS_CUT_SHORT: AtomicBool = AtomicBool::new(false);
+
+/// True once `end_session` has left our code in the middle of something. Postgres then aborts the transaction, and
+/// an error from a callback would end that half way, with the locks held for good. So callbacks must do nothing.
+pub(super) fn was_cut_short() -> bool {
+    WAS_CUT_SHORT.load(Relaxed)
+}
+
 /// It allocates only in the memory that Postgres keeps for errors.
 ///
 /// # Safety
 /// This is the main thread.
 pub(super) unsafe fn end_session(code: &str, message: &std::ffi::CStr) {
     let (message, none) = (message.as_ptr().cast_mut(), null_mut());
+    WAS_CUT_SHORT.store(true, Relaxed);
     // SAFETY: a FATAL does not jump.
     unsafe {
         Report { code: packed(code), message, detail: none, hint: none, parameter: none }.send(pg_sys::FATAL as c_int)

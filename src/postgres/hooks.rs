@@ -4,7 +4,7 @@ mod utility;
 
 pub use utility::{around_commit_prepared, take_prepared_name};
 
-use super::error::{Result, boundary};
+use super::error::{Result, boundary, was_cut_short};
 use super::transaction::SavepointId;
 use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
 use std::ffi::c_void;
@@ -20,11 +20,19 @@ pub struct Listener {
 
 static LISTENER: OnceLock<Listener> = OnceLock::new();
 
+fn active_listener() -> Option<&'static Listener> {
+    LISTENER.get().filter(|_| !was_cut_short())
+}
+
 pub fn listen(listener: Listener) {
     unsafe extern "C-unwind" fn on_transaction(event: XactEvent::Type, _: *mut c_void) {
-        let Some(listener) = LISTENER.get() else { return };
+        let Some(listener) = active_listener() else { return };
+        // SAFETY: it only reads a global.
+        let is_exiting = unsafe { pg_sys::proc_exit_inprogress };
         boundary(|| {
             match event {
+                // This commit drops the temporary tables. What our lists hold is from a transaction that was terminated.
+                XactEvent::XACT_EVENT_PRE_COMMIT if is_exiting => {}
                 XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PRE_PREPARE => (listener.before_commit)()?,
                 XactEvent::XACT_EVENT_COMMIT => (listener.ended)(true),
                 XactEvent::XACT_EVENT_ABORT | XactEvent::XACT_EVENT_PREPARE => (listener.ended)(false),
@@ -39,7 +47,7 @@ pub fn listen(listener: Listener) {
         _: SavepointId,
         _: *mut c_void,
     ) {
-        if let (SubXactEvent::SUBXACT_EVENT_ABORT_SUB, Some(listener)) = (event, LISTENER.get()) {
+        if let (SubXactEvent::SUBXACT_EVENT_ABORT_SUB, Some(listener)) = (event, active_listener()) {
             (listener.savepoint_rolled_back)(id);
         }
     }

@@ -1,5 +1,6 @@
 //! Tells caches when a table has changed, through Postgres's own transactional invalidations.
 
+use super::error::was_cut_short;
 use pgrx::pg_sys::{self, Datum, Oid};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
@@ -36,6 +37,9 @@ impl Freshness {
 
 pub fn listen() {
     unsafe extern "C-unwind" fn invalidated(_: Datum, relation: Oid) {
+        if was_cut_short() {
+            return;
+        }
         let _ = WATCHED.try_with(|watched| {
             let mut watched = watched.borrow_mut();
             let stale = match relation {

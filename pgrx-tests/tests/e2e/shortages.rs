@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use webhooks_e2e::worker::Worker;
-use webhooks_e2e::{Fixture, Receiver, Reply};
+use webhooks_e2e::{Fixture, Receiver, Reply, wait_for};
 
 /// Each receiver needs connections of its own.
 fn send_to_many_receivers(fx: &Fixture) {
@@ -57,4 +57,19 @@ fn a_worker_that_runs_out_of_memory_takes_no_session_with_it() {
     fx.db.wait_until_drained();
     assert_eq!(fx.db.value("SELECT pg_backend_pid()"), session);
     assert_eq!(fx.db.count("webhooks.deliveries WHERE state = 'success'"), 3002);
+}
+
+#[test]
+fn a_session_that_runs_out_of_memory_in_our_code_leaves_no_lock_behind() {
+    let fx = Fixture::new();
+    fx.db.execute("CREATE TABLE orders (id int)");
+    let doomed = fx.cluster.connect();
+    doomed.execute("SET jit = off; BEGIN; LOCK orders; SELECT webhooks_internal.endpoint_changed(0)");
+    let process = Worker { pid: doomed.int("SELECT pg_backend_pid()") as u32 };
+    process.limit("data", (process.data_kb() + 1024) * 1024);
+    // Only our own list grows in this statement.
+    let filling = "SELECT count(webhooks_internal.endpoint_changed(n)) FROM (SELECT generate_series(1, 9999999)) s (n)";
+    assert!(doomed.try_rows(filling).is_err());
+    wait_for("the session's end", || process.usage().is_none().then_some(()));
+    fx.db.execute("BEGIN; LOCK orders NOWAIT; COMMIT");
 }
