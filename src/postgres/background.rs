@@ -138,7 +138,11 @@ pub fn report_activity(activity: Option<&CStr>) {
 pub fn on_exit(callback: fn()) {
     static CALLBACK: OnceLock<fn()> = OnceLock::new();
     unsafe extern "C-unwind" fn exiting(_: c_int, _: Datum) {
-        boundary(|| Ok(CALLBACK.get().map(|callback| callback())));
+        boundary(|| {
+            // SAFETY: the process never returns to what held a lock. Outside a transaction, no abort has released it.
+            unsafe { pg_sys::LWLockReleaseAll() };
+            Ok(CALLBACK.get().map(|callback| callback()))
+        });
     }
     CALLBACK.get_or_init(|| callback);
     // SAFETY: shared memory is still attached when these callbacks run.

@@ -64,7 +64,7 @@ impl<Locked: Zeroable, Atomic: Zeroable + Sync, Item: Zeroable> Shared<Locked, A
 
     pub fn locked<T>(&self, work: impl FnOnce(&mut Locked, &mut [Item]) -> T) -> Option<T> {
         let (layout, items) = self.layout()?;
-        // SAFETY: the lock makes the references exclusive. After a panic the abort releases it.
+        // SAFETY: the lock makes the references exclusive. After a panic the abort or the exit releases it.
         unsafe {
             pg_sys::LWLockAcquire(LOCK.load(Relaxed), pg_sys::LWLockMode::LW_EXCLUSIVE);
             let result = work(&mut (*layout).1, std::slice::from_raw_parts_mut(layout.add(1).cast(), items));
