@@ -39,6 +39,23 @@ fn the_hosts_file_and_search_domains_are_used_and_what_they_give_is_vetted() {
 }
 
 #[test]
+fn a_public_name_that_is_missing_for_a_while_is_not_sought_under_a_search_domain() {
+    network::alone(r"replace_file /etc/resolv.conf $'nameserver 127.0.0.1\nsearch corp.example'", || {
+        let (fx, host) = (Fixture::new(), Host::unique());
+        let _receiver = Receiver::public(&host);
+        fx.db.create_public_endpoint("crm", &host.url("/in"));
+        // As a wildcard record would answer.
+        let searched = Host::named(&format!("{}.corp.example", host.name));
+        searched.point_at(&[Ipv4Addr::LOCALHOST.into()]);
+        host.point_at(&[]);
+        fx.emit_and_wait("error IS NOT NULL");
+        let error = format!("DNS: could not resolve \"{}\": there is no such name", host.name);
+        assert_eq!(fx.db.row("SELECT state, error FROM webhooks.deliveries"), ["pending", &error]);
+        assert_eq!(searched.query_count(), 0);
+    });
+}
+
+#[test]
 fn an_answer_is_kept_for_as_long_as_its_record_allows() {
     let (fx, host) = (Fixture::new(), Host::unique());
     let receiver = Receiver::public(&host);

@@ -31,7 +31,7 @@ impl Dialer {
     pub async fn dial(&self, origin: &Origin, tls: Option<&ClientConfig>, deadline: Instant) -> Result<Wire, Failure> {
         let socket = self.open(origin, deadline).await.inspect_err(|failure| {
             if matches!(failure, Failure::NoRoute | Failure::TimedOut(_) | Failure::Broken(..)) {
-                self.resolver.forget(&origin.host);
+                self.resolver.forget(origin);
             }
         })?;
         if !origin.tls {

@@ -38,7 +38,7 @@ impl Resolver {
 
     /// The addresses that the origin may be reached at.
     pub async fn resolve_and_vet(&self, origin: &Origin, deadline: Instant) -> Result<Addresses, Failure> {
-        let addresses = self.resolve(&origin.host, deadline).await?;
+        let addresses = self.resolve(&host_to_ask_for(origin), deadline).await?;
         let is_allowed = origin.exempt || address::all_public(&addresses, &self.nat64);
         if is_allowed { Ok(addresses) } else { Err(Failure::PrivateAddress) }
     }
@@ -56,9 +56,9 @@ impl Resolver {
     }
 
     /// For a host that could not be reached: it may have moved, or part of its answer been lost.
-    pub fn forget(&self, host: &Host) {
-        if let Host::Domain(name) = host {
-            self.lookups.lock().remove(name);
+    pub fn forget(&self, origin: &Origin) {
+        if let Host::Domain(name) = host_to_ask_for(origin) {
+            self.lookups.lock().remove(&name);
         }
     }
 
@@ -87,10 +87,23 @@ impl Resolver {
     }
 }
 
+/// A final dot keeps a public name from the search domains. They are tried after any error, so a wildcard
+/// record there would turn a passing failure into a private address, which ends the delivery.
+fn host_to_ask_for(origin: &Origin) -> Host {
+    match &origin.host {
+        Host::Domain(name) if !origin.exempt && !name.ends_with('.') => Host::Domain(format!("{name}.")),
+        host => host.clone(),
+    }
+}
+
 fn is_fresh(lookup: &Lookup, now: Instant) -> bool {
     matches!(lookup.get(), Some(Ok((_, valid_until))) if now < *valid_until)
 }
 
 fn timed_out(name: &str) -> Failure {
-    Failure::Unresolved(format!("the lookup of \"{name}\" timed out"))
+    Failure::Unresolved(format!("the lookup of {} timed out", shown(name)))
+}
+
+fn shown(name: &str) -> String {
+    format!("\"{}\"", name.trim_end_matches('.'))
 }

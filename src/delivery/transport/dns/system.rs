@@ -4,7 +4,7 @@
 
 use super::super::failure::{Failure, is_shortage};
 use super::super::race::first_success;
-use super::{Addresses, timed_out};
+use super::{Addresses, shown, timed_out};
 use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig, ResolverOpts};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::net::{DnsError, NetError};
@@ -62,7 +62,7 @@ impl System {
     /// the name, since it may know names that they do not.
     pub async fn look_up(&self, text: &str) -> Answer {
         let name =
-            Name::from_ascii(text).map_err(|_| Failure::Unresolved(format!("\"{text}\" is not a valid name")))?;
+            Name::from_ascii(text).map_err(|_| Failure::Unresolved(format!("{} is not a valid name", shown(text))))?;
         let listed = self.in_hosts_file(&name);
         if !listed.is_empty() {
             return Ok((listed.into(), Instant::now()));
@@ -120,7 +120,7 @@ fn explain(name: &str, error: &NetError) -> Failure {
         NetError::Dns(DnsError::ResponseCode(code)) => format!("the name server answered \"{code}\""),
         _ => "the name server gave no usable answer".to_owned(),
     };
-    Failure::Unresolved(format!("could not resolve \"{name}\": {why}"))
+    Failure::Unresolved(format!("could not resolve {}: {why}", shown(name)))
 }
 
 fn unreadable(path: &str, why: &dyn Display) -> Failure {
