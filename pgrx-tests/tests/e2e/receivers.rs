@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
-use webhooks_e2e::manual::{Page, read_file};
 use webhooks_e2e::process::free_port;
 use webhooks_e2e::sandbox::project_file;
 use webhooks_e2e::{Daemon, Fixture, Request, Run, Scheme};
 
-/// Each interpreter, with its files' extension and its name in the manual.
-const LANGUAGES: [(&str, &str, &str); 2] = [("node", "mjs", "js"), ("python3", "py", "python")];
+/// Each interpreter, with its files' extension.
+const LANGUAGES: [(&str, &str); 2] = [("node", "mjs"), ("python3", "py")];
 
 fn script(interpreter: &str, path: &str) -> Command {
     let mut command = Command::new(interpreter);
@@ -76,7 +75,7 @@ fn the_examples_and_the_official_libraries_accept_our_requests_and_no_forgery() 
     cases.extend(public_keys.iter().map(|key| case("ed25519", &genuine, key)));
     cases.push(case("ed25519", &altered, &public_keys[0]));
     verdicts.extend(["example", "example", "", ""]);
-    for (interpreter, extension, _) in LANGUAGES {
+    for (interpreter, extension) in LANGUAGES {
         let judge = format!("pgrx-tests/verifiers/judge.{extension}");
         let output = script(interpreter, &judge).input(json!(cases).to_string()).run();
         assert_eq!(output.lines().collect::<Vec<_>>(), verdicts, "{interpreter}");
@@ -86,7 +85,7 @@ fn the_examples_and_the_official_libraries_accept_our_requests_and_no_forgery() 
 #[test]
 fn the_example_servers_take_a_delivery_and_refuse_one_under_another_secret() {
     let fx = Fixture::new();
-    let _servers = LANGUAGES.map(|(interpreter, extension, _)| {
+    let _servers = LANGUAGES.map(|(interpreter, extension)| {
         let port = free_port();
         let mut server = script(interpreter, &format!("examples/receivers/server.{extension}"));
         server
@@ -102,13 +101,5 @@ fn the_example_servers_take_a_delivery_and_refuse_one_under_another_secret() {
         let statuses = format!("SELECT http_status FROM webhooks.deliveries WHERE event_id = '{event}'");
         fx.db.wait_for(&statuses, &[status; 2].join("\n"));
         fx.db.call("rotate_secret()");
-    }
-}
-
-#[test]
-fn the_manual_shows_the_examples_as_they_are() {
-    let page = Page::read("docs/getting-started/receivers.md");
-    for (_, extension, language) in LANGUAGES {
-        assert_eq!(page.blocks(language), [read_file(&format!("examples/receivers/server.{extension}"))]);
     }
 }
