@@ -1,7 +1,7 @@
 //! One open connection, and an exchange on it.
 
 use super::failure::{Failure, Phase};
-use super::head::{self, Head, Rest, malformed};
+use super::head::{self, Head, Heads, Rest, malformed};
 use super::wire::Wire;
 use super::{Request, Response};
 use bytes::Buf;
@@ -31,6 +31,7 @@ const MAX_HEAD: usize = 32 * 1024;
 pub struct Connection {
     wire: Wire,
     unread: Vec<u8>,
+    heads: Heads,
     opened: Instant,
     answers: u32,
     last_answer: Instant,
@@ -49,6 +50,7 @@ impl Connection {
         Self {
             wire,
             unread: Vec::new(),
+            heads: Heads::default(),
             opened: now,
             answers: 0,
             last_answer: now,
@@ -130,7 +132,7 @@ impl Connection {
     fn poll_head(&mut self, cx: &mut Context, received: &mut usize) -> Poll<io::Result<Head>> {
         while *received < MAX_HEAD {
             *received += ready!(self.wire.poll_receive(cx, &mut self.unread))?;
-            if let Some(head) = Head::take(&mut self.unread)? {
+            if let Some(head) = self.heads.take(&mut self.unread)? {
                 return Poll::Ready(Ok(head));
             }
         }

@@ -12,6 +12,7 @@ use url::Position;
 
 /// The headers that we act on.
 const ESSENTIAL: [&str; 5] = ["content-encoding", "content-length", "location", "retry-after", "transfer-encoding"];
+const MAX_REMEMBERED: usize = 512;
 
 pub struct Head {
     pub status: StatusCode,
@@ -24,6 +25,14 @@ pub enum Rest {
     Nothing { must_close: bool },
 }
 
+/// Reads one connection's heads. A busy receiver accepts request after request in the same bytes, which are parsed once.
+#[derive(Default)]
+pub struct Heads {
+    last: Vec<u8>,
+    /// Its status, if it was a success with no body that left the connection open.
+    last_success: Option<StatusCode>,
+}
+
 pub fn write(request: &Request) -> String {
     let url = &request.destination.url;
     let mut head = String::with_capacity(url.as_str().len() + request.headers.len() + 64);
@@ -34,29 +43,48 @@ pub fn write(request: &Request) -> String {
     head
 }
 
-impl Head {
+impl Heads {
     /// Removes interim responses, and the final head once all of it has arrived.
-    pub fn take(unread: &mut Vec<u8>) -> io::Result<Option<Self>> {
+    pub fn take(&mut self, unread: &mut Vec<u8>) -> io::Result<Option<Head>> {
+        if let Some(status) = self.last_success.filter(|_| *unread == self.last) {
+            unread.clear();
+            return Ok(Some(Head::bare(status, false)));
+        }
         loop {
             unread.drain(..unread.len() - unread.trim_ascii_start().len());
             let Some((status, length)) = status(unread)?.zip(length(unread)) else { return Ok(None) };
             let text = &unread[..length];
             let is_final = !status.is_informational() || status == StatusCode::SWITCHING_PROTOCOLS;
-            let head = is_final.then(|| Self::parse(text).or_else(|| Self::parse(&essentials(status, text))));
+            let head = is_final.then(|| self.read(status, text));
             unread.drain(..length);
-            if let Some(head) = head {
-                return Ok(Some(head.unwrap_or_else(|| Self::bare(status))));
+            if head.is_some() {
+                return Ok(head);
             }
         }
     }
 
+    fn read(&mut self, status: StatusCode, text: &[u8]) -> Head {
+        let head = Head::parse(text).or_else(|| Head::parse(&essentials(status, text)));
+        let head = head.unwrap_or_else(|| Head::bare(status, true));
+        if status.is_success()
+            && matches!(head.rest, Rest::Nothing { must_close: false })
+            && text.len() <= MAX_REMEMBERED
+        {
+            text.clone_into(&mut self.last);
+            self.last_success = Some(status);
+        }
+        head
+    }
+}
+
+impl Head {
     /// A receiver that has said 2xx has the event, whatever became of the rest of its head.
     pub fn of_unfinished_success(unread: &[u8]) -> Option<Self> {
-        status(unread).ok().flatten().filter(StatusCode::is_success).map(Self::bare)
+        status(unread).ok().flatten().filter(StatusCode::is_success).map(|status| Self::bare(status, true))
     }
 
-    fn bare(status: StatusCode) -> Self {
-        Self { status, headers: HeaderMap::new(), rest: Rest::Nothing { must_close: true } }
+    fn bare(status: StatusCode, must_close: bool) -> Self {
+        Self { status, headers: HeaderMap::new(), rest: Rest::Nothing { must_close } }
     }
 
     fn parse(text: &[u8]) -> Option<Self> {
@@ -117,6 +145,26 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
+    #[test]
+    fn a_head_that_only_resembles_the_last_is_read_afresh() {
+        let mut heads = Heads::default();
+        let mut read = |text: &str| {
+            let mut unread = text.as_bytes().to_vec();
+            let head = heads.take(&mut unread).unwrap().unwrap();
+            (head.status.as_u16(), matches!(head.rest, Rest::Nothing { must_close: false }), unread.len())
+        };
+        let accepted = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n";
+        for (text, expected) in [
+            (accepted.replace("200", "500"), (500, true, 0)),
+            (accepted.replace(": 0", ": 2"), (200, false, 0)),
+            (accepted.replace("1.1", "1.0"), (200, false, 0)),
+            (format!("{accepted}more"), (200, true, 4)),
+        ] {
+            assert_eq!([read(accepted), read(accepted)], [(200, true, 0); 2]);
+            assert_eq!([read(&text), read(&text)], [expected; 2], "{text}");
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
@@ -125,7 +173,7 @@ mod tests {
             rest in r"((Content-Length|Transfer-Encoding|X|)[: \t\x00é0-9a-c,-]{0,6}(\r\n|\n|\r)){0,6}",
         ) {
             let mut unread = format!("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 {code} Fine\r\n{rest}").into_bytes();
-            let head = Head::take(&mut unread).unwrap().or_else(|| Head::of_unfinished_success(&unread));
+            let head = Heads::default().take(&mut unread).unwrap().or_else(|| Head::of_unfinished_success(&unread));
             prop_assert_eq!(head.unwrap().status.as_u16(), code);
         }
     }
