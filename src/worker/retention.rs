@@ -8,6 +8,7 @@ const ROWS_PER_STEP: i32 = 500;
 const RECORDED_PER_STEP: usize = ROWS_PER_STEP as usize * 9 / 10;
 /// A burst of up to this many deliveries goes before retention, which catches up afterwards.
 const MAX_OWED: usize = 250_000;
+const BUSY_LASTS: Duration = Duration::from_millis(100);
 /// The first deliveries go before the first pass.
 const FIRST_PASS: Duration = Duration::from_millis(100);
 const PASS_INTERVAL: Duration = Duration::from_secs(60);
@@ -27,7 +28,8 @@ pub struct Retention {
     shortest_keep: Option<Duration>,
     /// How many more deliveries this pass has seen recorded than its steps make up for.
     owed: usize,
-    owed_after_step: usize,
+    /// Until then, sending is at full speed and steps are rarer.
+    busy_until: Instant,
 }
 
 impl Retention {
@@ -38,7 +40,7 @@ impl Retention {
             progress: None,
             shortest_keep: None,
             owed: 0,
-            owed_after_step: 0,
+            busy_until: now,
         }
     }
 
@@ -71,6 +73,9 @@ impl Retention {
     /// Besides its timed steps, a pass that has fallen behind takes enough to remove a little more than was `recorded`.
     pub fn keep_up(&mut self, session: &mut Session, recorded: usize, is_leaving_soon: bool) {
         self.owed = if self.progress.is_some() { self.owed + recorded } else { 0 };
+        if recorded > RECORDED_PER_STEP {
+            self.busy_until = Instant::now() + BUSY_LASTS;
+        }
         if self.next_step <= Instant::now() {
             self.step(session);
         }
@@ -83,9 +88,7 @@ impl Retention {
 
     fn step(&mut self, session: &mut Session) {
         let (started, used) = (Instant::now(), background::processor_time());
-        let is_busy = self.owed > self.owed_after_step + RECORDED_PER_STEP;
         self.owed = self.owed.saturating_sub(RECORDED_PER_STEP);
-        self.owed_after_step = self.owed;
         let step = || {
             Ok(query!("retention_step")
                 .rows(&[&self.progress, &ROWS_PER_STEP], |row| (row.next(), row.next::<Option<f64>>()))
@@ -105,7 +108,7 @@ impl Retention {
             Some(keep) if self.progress.is_none() => {
                 keep.clamp(SHORTEST_INTERVAL, PASS_INTERVAL).max(self.earliest_pass - Instant::now())
             }
-            _ if is_busy => started.elapsed() * 15,
+            _ if started < self.busy_until => started.elapsed() * 15,
             _ => started.elapsed() * 3,
         };
         self.next_step = Instant::now() + rest;
