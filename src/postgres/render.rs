@@ -8,6 +8,8 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
 use std::ptr::null;
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 unsafe extern "C-unwind" {
     static mut bytea_output: c_int;
@@ -88,6 +90,7 @@ impl Value<'_> {
             match self.type_oid {
                 pg_sys::INT4OID => return i32::from_datum(datum).to_string(),
                 pg_sys::INT8OID => return i64::from_datum(datum).to_string(),
+                pg_sys::UUIDOID => return uuid(datum).to_string(),
                 pg_sys::TEXTOID | pg_sys::VARCHAROID => return text::exactly(|| String::from_datum(datum)),
                 _ => {}
             }
@@ -116,6 +119,7 @@ impl Value<'_> {
                 pg_sys::BOOLOID => serde_json::to_writer(out, &bool::from_datum(datum)),
                 pg_sys::INT4OID => serde_json::to_writer(out, &i32::from_datum(datum)),
                 pg_sys::INT8OID => serde_json::to_writer(out, &i64::from_datum(datum)),
+                pg_sys::UUIDOID => serde_json::to_writer(out, uuid(datum).encode_lower(&mut Uuid::encode_buffer())),
                 moment @ (pg_sys::DATEOID | pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID) => {
                     let mut buffer = [0; pg_sys::MAXDATELEN as usize + 1];
                     let text = preserving(|| unguarded::JsonEncodeDateTime(buffer.as_mut_ptr(), datum, moment, null()));
@@ -139,6 +143,13 @@ impl Value<'_> {
         };
         written.is_ok()
     }
+}
+
+/// # Safety
+/// `datum` is a `uuid`.
+unsafe fn uuid(datum: Datum) -> Hyphenated {
+    // SAFETY: it points to 16 bytes.
+    Uuid::from_bytes(unsafe { datum.cast_mut_ptr::<[u8; 16]>().read() }).hyphenated()
 }
 
 /// # Safety
