@@ -9,10 +9,10 @@ pub use routes::{Route, Routing, routing, routing_changed, routing_to};
 
 use crate::board;
 use crate::id::{self, Id};
-use crate::postgres::catalog;
-use crate::postgres::datum::{Jsonb, Time};
+use crate::postgres::datum::{Ctid, Jsonb, Time};
 use crate::postgres::inserter::Inserter;
 use crate::postgres::privilege::as_extension;
+use crate::postgres::{catalog, extension};
 use crate::routing::labels::Labels;
 use sha2::{Digest, Sha256};
 use std::cell::Cell;
@@ -51,6 +51,7 @@ const QUEUE_COLUMNS: &[&CStr] = &[
     c"id",
     c"event_id",
     c"replay_of",
+    c"event_ctid",
 ];
 
 thread_local! {
@@ -76,6 +77,7 @@ pub struct Event<'a> {
 
 pub struct Delivery<'a> {
     pub event_id: Id,
+    pub event_ctid: Option<Ctid>,
     pub subject: Option<&'a str>,
     pub size: i32,
     pub replay_of: Option<Id>,
@@ -110,7 +112,7 @@ impl<'a> Event<'a> {
         wakeup::visit();
         let (stored_labels, labels) = self.labels.unzip();
         let state_version = ((routing.versioned || self.is_versioned) && !self.is_scheduled).then(next_state_version);
-        EVENT.with(|table| {
+        let place = EVENT.with(|table| {
             table.insert(&[
                 &self.created_at,
                 &state_version,
@@ -126,13 +128,18 @@ impl<'a> Event<'a> {
                 &routing.only_endpoint,
                 &self.is_scheduled.then_some(true),
                 &self.source_time.map(|_| true),
-            ]);
+            ])
         });
         if self.is_scheduled {
             return schedule::add(self.id, self.account, self.created_at, self.source_time);
         }
-        let delivery =
-            Delivery { event_id: self.id, subject: self.subject, size: self.data.len() as i32, replay_of: None };
+        let delivery = Delivery {
+            event_id: self.id,
+            event_ctid: place.filter(|_| extension::is_updated()),
+            subject: self.subject,
+            size: self.data.len() as i32,
+            replay_of: None,
+        };
         delivery.enqueue_all(routing, &labels.unwrap_or_default(), self.created_at);
     }
 }
@@ -168,6 +175,7 @@ impl Delivery<'_> {
                 &id,
                 &self.event_id,
                 &self.replay_of,
+                &self.event_ctid,
             ]);
         });
         wakeup::queued(route.endpoint, at);

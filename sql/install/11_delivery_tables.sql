@@ -62,6 +62,8 @@ CREATE TABLE webhooks_internal.queue (
   id text COLLATE "C" PRIMARY KEY,
   event_id text COLLATE "C" NOT NULL,
   replay_of text COLLATE "C",
+  -- Where the event was stored, which usually spares the worker a search of the index.
+  event_ctid tid,
   -- How many of the attempts used no retry delay: a reused connection closed, or an access token had been revoked.
   excused smallint,
   -- The size of its next batch, after the receiver rejected a larger one.

@@ -1,7 +1,4 @@
--- Returns rows of history. Another row may have taken a ctid, and IS TRUE keeps that check from choosing the index.
+-- $1 is sorted, so width_bucket finds a row's position in the arrays. Another row may have taken its place.
 DELETE FROM webhooks_internal.queue q
-USING (SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($10))
-  AS o (id, state, due_at, attempted_at, duration_ms, http_status, error, excerpt, ctid)
-WHERE q.ctid = o.ctid AND (q.id = o.id) IS TRUE
-RETURNING q.created_at, now(), o.attempted_at, q.endpoint, q.revision, o.duration_ms, o.http_status,
-  (q.attempts + (o.attempted_at IS NOT NULL)::integer)::smallint, true, q.envelope, o.state, q.id, q.event_id, q.replay_of, o.error, o.excerpt
+WHERE q.ctid = ANY ($1) AND q.endpoint = $2[width_bucket(q.ctid, $1)] AND q.created_at = $3[width_bucket(q.ctid, $1)]
+RETURNING width_bucket(q.ctid, $1), now(), q.revision, q.attempts, q.envelope, q.replay_of

@@ -14,4 +14,4 @@ WITH late AS MATERIALIZED (
   FROM late o WHERE h.id = o.id AND NOT o.decides
   RETURNING o.attempted_at, o.duration_ms, o.http_status, h.attempts, h.id, o.error, o.excerpt
 )
-INSERT INTO webhooks_internal.attempt SELECT * FROM counted RETURNING delivery_id AS id
+INSERT INTO webhooks_internal.attempt SELECT * FROM counted RETURNING delivery_id

@@ -6,4 +6,4 @@ WITH retried AS (
   WHERE q.id = o.id
   RETURNING o.attempted_at, o.duration_ms, o.http_status, q.attempts, q.id, o.error, o.excerpt
 )
-INSERT INTO webhooks_internal.attempt SELECT * FROM retried RETURNING delivery_id AS id
+INSERT INTO webhooks_internal.attempt SELECT * FROM retried RETURNING delivery_id

@@ -15,7 +15,7 @@ sql_functions! {
 
     #[expect(clippy::too_many_arguments, reason = "the columns of a queue row")]
     fn enqueue(event_id: Id, subject: Option<Text>, size: i32, replay_of: Option<Id>, endpoint: i32, revision: i32, epoch: i32, envelope: bool, ordered: bool) -> Result<Id> {
-        let delivery = Delivery { event_id, subject: subject.as_deref(), size, replay_of };
+        let delivery = Delivery { event_id, event_ctid: None, subject: subject.as_deref(), size, replay_of };
         Ok(delivery.enqueue(&Route { endpoint, revision, epoch, envelope, ordered }, board::unique_time()))
     }
 

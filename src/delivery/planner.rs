@@ -75,6 +75,8 @@ pub struct Row {
     pub halved_to: Option<NonZeroU16>,
     /// Where in the table it was when it was read.
     pub ctid: [u16; 3],
+    /// Where its event was first stored.
+    pub event_ctid: Option<[u16; 3]>,
 }
 
 /// A row that is in memory with its payload.

@@ -135,7 +135,8 @@ pub fn release(from: &[Place]) -> Step {
         let version = row.next::<Option<Text>>().and_then(|account| {
             let (kind, subject, labels): (Text, Option<Text>, Option<Text>) = (row.next(), row.next(), row.next());
             let labels = labels.and_then(|json| Labels::parse(&json).ok()).unwrap_or_default();
-            let delivery = Delivery { event_id, subject: subject.as_deref(), size: row.next(), replay_of: None };
+            let delivery =
+                Delivery { event_id, event_ctid: None, subject: subject.as_deref(), size: row.next(), replay_of: None };
             let routing = routing_to(&account, &kind, row.next());
             let version = (routing.versioned && subject.is_some()).then(next_state_version);
             deliveries += delivery.enqueue_all(&routing, &labels, board::unique_time());

@@ -41,8 +41,8 @@ pub struct Jsonb(pub String);
 
 pub struct Bytes(pub Vec<u8>);
 
-/// Where a row is in its table.
-#[derive(Clone, Copy)]
+/// Where a row is in its table. It sorts as in SQL.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ctid(pub [u16; 3]);
 
 pub type Text<'a> = Cow<'a, str>;
@@ -107,7 +107,7 @@ to_sql! {
     Bytes, BYTEAOID, |value| varlena(&value.0);
     // SAFETY: the block is aligned, and has room for the three numbers.
     Ctid, TIDOID, |value| unsafe {
-        let block = pg_sys::palloc(size_of::<Self>()).cast::<[u16; 3]>();
+        let block = allocate(size_of::<Self>()).cast::<[u16; 3]>();
         block.write(value.0);
         block.into()
     };
@@ -250,16 +250,21 @@ pub(super) fn layout(type_oid: Oid) -> (i16, bool, std::ffi::c_char) {
     layout
 }
 
+/// `palloc`, without the cost of a guard unless it fails.
+fn allocate(size: usize) -> *mut std::ffi::c_void {
+    assert!(size < 1 << 30, "no value reaches 1 GB");
+    // SAFETY: the size was just checked.
+    unsafe {
+        let block = unguarded::palloc_extended(size, pg_sys::MCXT_ALLOC_NO_OOM as i32);
+        if block.is_null() { pg_sys::palloc(size) } else { block }
+    }
+}
+
 pub(super) fn varlena(bytes: &[u8]) -> Datum {
     let size = bytes.len() + pg_sys::VARHDRSZ;
-    assert!(size < 1 << 30, "no value reaches 1 GB");
     // SAFETY: the block has room for the header and the bytes, and text and bytea are laid out alike.
     unsafe {
-        let mut value = unguarded::palloc_extended(size, pg_sys::MCXT_ALLOC_NO_OOM as i32);
-        if value.is_null() {
-            // For Postgres's own error.
-            value = pg_sys::palloc(size);
-        }
+        let value = allocate(size);
         pgrx::set_varsize_4b(value.cast(), size as i32);
         value.cast::<u8>().add(pg_sys::VARHDRSZ).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         value.into()

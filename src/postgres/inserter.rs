@@ -5,13 +5,13 @@ mod direct;
 mod index;
 
 use super::catalog;
-use super::datum::ToSql;
+use super::datum::Ctid;
 use super::error::{Error, code};
 use super::extension::update_needed;
 use super::invalidation::Freshness;
 use super::privilege::as_extension;
-use super::spi::{Parameters, Plan, Tuples};
-use direct::Direct;
+use super::spi::{Parameters, Plan};
+use direct::{Batch, Direct};
 use pgrx::pg_sys::{self, Oid};
 use std::cell::{OnceCell, RefCell};
 use std::ffi::CStr;
@@ -42,35 +42,45 @@ impl Inserter {
         Self { name, columns, prepared: ManuallyDrop::new(RefCell::new(None)) }
     }
 
-    /// Takes a value for each column.
-    pub fn insert(&self, values: Parameters) {
-        assert_eq!(values.len(), self.columns.len());
+    /// Takes a value for each column. Says where the row went, if that costs nothing.
+    pub fn insert(&self, values: Parameters) -> Option<Ctid> {
         let prepared = self.open();
+        let values = self.existing(&prepared, values);
+        // SAFETY: `open` has locked the table, and `direct` has checked the types.
+        let place = prepared.direct(values).map(|mut direct| unsafe { direct.insert(values) });
+        if place.is_none() {
+            self.execute(&prepared, values);
+        }
+        place
+    }
+
+    /// Inserts each row that `rows` passes to its argument, with one WAL record for each page, as `COPY` writes.
+    pub fn insert_all(&self, rows: impl FnOnce(&mut dyn FnMut(Parameters))) {
+        let (prepared, mut batch) = (self.open(), None);
+        rows(&mut |values| {
+            let values = self.existing(&prepared, values);
+            if batch.is_none() {
+                batch = prepared.direct(values).map(Batch::new);
+            }
+            match &mut batch {
+                // SAFETY: `open` has locked the table.
+                Some(batch) => unsafe { batch.add(values) },
+                None => self.execute(&prepared, values),
+            }
+        });
+        if let Some(mut batch) = batch {
+            // SAFETY: as above.
+            unsafe { batch.flush() };
+        }
+    }
+
+    fn existing<'a>(&self, prepared: &Prepared, values: Parameters<'a>) -> Parameters<'a> {
+        assert_eq!(values.len(), self.columns.len());
         let (values, missing) = values.split_at(prepared.column_count);
         if missing.iter().any(|value| value.to_datum().is_some()) {
             update_needed().raise();
         }
-        match prepared.direct(values.iter().map(|value| value.type_oid())) {
-            // SAFETY: `open` has locked the table, and `direct` has checked the types.
-            Some(direct) => unsafe { direct.insert(values) },
-            None => self.execute(&prepared, values),
-        }
-    }
-
-    /// Like `INSERT ... SELECT`, but with one WAL record for each page, as `COPY` writes.
-    pub fn insert_all(&self, tuples: Tuples) {
-        if tuples.len() == 0 {
-            return;
-        }
-        let prepared = self.open();
-        match prepared.direct(tuples.types().into_iter()) {
-            // SAFETY: as in `insert`.
-            Some(direct) => unsafe { direct.insert_all(tuples.1) },
-            None => drop(tuples.map(|row| {
-                let values: Vec<_> = (0..prepared.column_count).map(|at| row.value(at)).collect();
-                self.execute(&prepared, &Vec::from_iter(values.iter().map(|value| value as &dyn ToSql)));
-            })),
-        }
+        values
     }
 
     /// Taking the lock reports any change to the table and keeps out further ones, so the result is right when it is used.
@@ -125,7 +135,7 @@ impl Prepared {
         self.direct.as_ref().is_some_and(|direct| direct.try_borrow().is_ok_and(|direct| direct.holds_locks()))
     }
 
-    fn direct(&self, types: impl Iterator<Item = Oid>) -> Option<std::cell::RefMut<'_, Direct>> {
-        self.direct.as_ref()?.try_borrow_mut().ok().filter(|direct| direct.takes(types))
+    fn direct(&self, values: Parameters) -> Option<std::cell::RefMut<'_, Direct>> {
+        self.direct.as_ref()?.try_borrow_mut().ok().filter(|direct| direct.takes(values))
     }
 }

@@ -59,10 +59,6 @@ impl Query {
         self.plan(parameters).rows(parameters, read)
     }
 
-    pub fn result<T>(&self, parameters: Parameters, read: impl FnOnce(Tuples) -> T) -> T {
-        self.plan(parameters).execute(parameters, Snapshot::Own, read)
-    }
-
     /// Sees all that is committed, whatever the transaction's isolation level.
     pub fn latest_rows<T>(&self, parameters: Parameters, read: impl FnMut(&Row) -> T) -> Vec<T> {
         self.rows_in(Snapshot::Latest, parameters, read)
@@ -164,20 +160,10 @@ impl Plan {
 }
 
 /// A statement's result.
-#[derive(Clone, Copy)]
-pub struct Tuples<'a>(pub(super) pg_sys::TupleDesc, pub(super) &'a [pg_sys::HeapTuple]);
+struct Tuples<'a>(pg_sys::TupleDesc, &'a [pg_sys::HeapTuple]);
 
 impl Tuples<'_> {
-    pub fn len(self) -> usize {
-        self.1.len()
-    }
-
-    pub fn types(self) -> Vec<Oid> {
-        // SAFETY: a result with rows has a descriptor.
-        if self.1.is_empty() { Vec::new() } else { unsafe { column_types(self.0) } }
-    }
-
-    pub fn map<T>(self, mut read: impl FnMut(&Row) -> T) -> Vec<T> {
+    fn map<T>(self, mut read: impl FnMut(&Row) -> T) -> Vec<T> {
         if self.1.is_empty() {
             return Vec::new();
         }
@@ -263,13 +249,6 @@ impl Row {
         assert_eq!(value.type_oid, T::OID, "the type of column {at}");
         // SAFETY: the type was just checked, and the tuple outlives the borrow.
         unsafe { T::from_nullable(value.datum) }.expect("a column that is not null")
-    }
-
-    pub fn named<'a, T: SqlType + FromSql<'a>>(&'a self, name: &std::ffi::CStr) -> T {
-        assert!(!self.descriptor.is_null());
-        // SAFETY: the descriptor outlives the row.
-        self.position.set(unsafe { pg_sys::SPI_fnumber(self.descriptor, name.as_ptr()) } as usize - 1);
-        self.next()
     }
 
     pub fn get(&self, at: usize) -> Option<Value<'_>> {

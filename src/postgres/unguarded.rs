@@ -1,9 +1,8 @@
 //! C functions that run for every row. pgrx's guard around each call would be a tenth of an event's cost.
 
 use pgrx::pg_sys::{
-    CommandId, Datum, EState, FullTransactionId, FunctionCallInfo, HeapTuple, HeapTupleHeader, IndexInfo,
-    IndexUniqueCheck, ItemPointer, MemoryContext, Oid, Relation, ResultRelInfo, TransactionId, TupleDesc,
-    TupleTableSlot,
+    CommandId, Datum, EState, FullTransactionId, FunctionCallInfo, HeapTupleHeader, IndexInfo, IndexUniqueCheck,
+    ItemPointer, MemoryContext, Oid, Relation, ResultRelInfo, TransactionId, TupleDesc, TupleTableSlot,
 };
 use std::ffi::{c_char, c_int, c_void};
 
@@ -35,7 +34,6 @@ unsafe extern "C-unwind" {
     pub fn MemoryContextReset(context: MemoryContext);
     pub fn RelationClose(relation: Relation);
     pub fn RelationIdGetRelation(relation: Oid) -> Relation;
-    pub fn ExecStoreHeapTuple(tuple: HeapTuple, slot: *mut TupleTableSlot, should_free: bool) -> *mut TupleTableSlot;
     pub fn index_insert(
         index: Relation,
         keys: *mut Datum,

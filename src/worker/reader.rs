@@ -65,7 +65,8 @@ impl Reader {
         let ended = |outcome| Prepared::Outcome(Report::unsent(outcome));
         let prepared = read.picked.iter().map(|picked| {
             let row = &picked.row;
-            match (self.cached.get(&row.endpoint).and_then(|cached| cached.get(row)), bodies.get(&row.event_id)) {
+            let body = bodies.get(&row.event_id).and_then(Option::as_ref);
+            match (self.cached.get(&row.endpoint).and_then(|cached| cached.get(row)), body) {
                 _ if picked.is_stopped() => ended(Outcome::Refused(descriptions.stop_reason(row.endpoint).to_owned())),
                 _ if locked.contains(&row.id) => ended(Outcome::Deferred),
                 (Some(Readiness::Ready(target)), Some(body)) => {

@@ -1,5 +1,7 @@
 //! Writes outcomes to the tables, around the rows that others have locked.
 
+mod store;
+
 use super::clock::Clock;
 use super::reader::locked_among;
 use super::session::Session;
@@ -9,9 +11,7 @@ use crate::delivery::planner::{Micros, Role, Row};
 use crate::delivery::profile::Verdict;
 use crate::delivery::sender::Report;
 use crate::id::{EndpointKey, Id};
-use crate::postgres::datum::{Ctid, SqlType, Time, ToSql};
-use crate::postgres::inserter::Inserter;
-use crate::postgres::spi::{Query, Tuples};
+use crate::postgres::datum::Time;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::{Duration, Instant};
 
@@ -20,10 +20,6 @@ const RETRY_BLOCKED: Duration = Duration::from_millis(100);
 const MAX_BLOCKED: usize = 64;
 /// A fault of ours is over when it has not recurred for this long.
 const FAULT_LASTS: Duration = Duration::from_secs(5);
-
-thread_local! {
-    static HISTORY: Inserter = const { Inserter::new(c"history", &[c"created_at", c"finished_at", c"attempted_at", c"endpoint", c"revision", c"duration_ms", c"http_status", c"attempts", c"livemode", c"envelope", c"state", c"id", c"event_id", c"replay_of", c"error", c"excerpt"]) };
-}
 
 pub struct Recorder {
     unwritten: Vec<Entry>,
@@ -166,7 +162,7 @@ impl Recorder {
         let locked = session.transaction(|| {
             let suspects = batch.iter().map(|entry| &entry.row).filter(|_| self.beware_of_locks).chain(&self.locked);
             let locked = locked_among(suspects.map(|row| row.id).collect());
-            write_entries(batch.iter().filter(|entry| !locked.contains(&entry.id())).collect());
+            store::write(batch.iter().filter(|entry| !locked.contains(&entry.id())).collect());
             self.statistics.write(&counted);
             Ok(locked)
         });
@@ -192,86 +188,4 @@ impl Entry {
     pub fn is_excused(&self) -> bool {
         self.attempt.as_ref().is_some_and(|attempt| attempt.is_excused)
     }
-
-    fn final_state(&self) -> Option<&'static str> {
-        match self.verdict {
-            Verdict::Success => Some("success"),
-            Verdict::Failed => Some("failed"),
-            Verdict::Dead => Some("dead"),
-            Verdict::RetryAfter(_) => None,
-        }
-    }
-}
-
-fn write_entries(mut entries: Vec<&Entry>) {
-    // In order, rows are appended to the indexes' last pages without a search from the root.
-    entries.sort_unstable_by_key(|entry| &entry.row.id);
-    let halved = entries.extract_if(.., |entry| entry.role == Role::Halved).map(|entry| &entry.row);
-    let (ids, sizes): (Vec<_>, Vec<_>) =
-        halved.filter_map(|row| Some((row.id, i32::from(row.halved_to?.get())))).unzip();
-    if !ids.is_empty() {
-        query!("halve").run(&[&ids, &sizes]);
-    }
-    let (ended, retried): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.final_state().is_some());
-    let mut late = finish(ended);
-    late.extend(apply(query!("reschedule", until_updated: "0.1.0/reschedule"), retried, as_read, |_| ()));
-    // Someone else ended these while they were in flight, and has written their final state.
-    late.retain(|entry| entry.attempt.is_some());
-    apply(query!("late_attempts"), late, as_read, |_| ());
-}
-
-/// Moves the rows to the history, and returns the entries whose rows are gone. A row is looked for where it was read,
-/// and only then in the index.
-fn finish(entries: Vec<&Entry>) -> Vec<&Entry> {
-    let keep = |rows: Tuples| HISTORY.with(|history| history.insert_all(rows));
-    let missed = apply(query!("finish"), entries, as_read, keep);
-    if missed.is_empty() {
-        return missed;
-    }
-    let ids = Vec::from_iter(missed.iter().map(|entry| entry.id()));
-    let moved =
-        FxHashMap::<Id, Ctid>::from_iter(query!("find_queue_rows").rows(&[&ids], |row| (row.next(), row.next())));
-    apply(query!("finish"), missed, |entry| moved.get(&entry.id()).copied().unwrap_or(as_read(entry)), keep)
-}
-
-fn as_read(entry: &Entry) -> Ctid {
-    Ctid(entry.row.ctid)
-}
-
-/// Runs a statement over the entries, and returns those whose ids it did not return.
-fn apply<'a>(
-    statement: &Query,
-    mut entries: Vec<&'a Entry>,
-    ctid: impl Fn(&Entry) -> Ctid,
-    use_rows: fn(Tuples),
-) -> Vec<&'a Entry> {
-    fn column<'a, T: SqlType + ToSql>(entries: &[&'a Entry], field: impl Fn(&'a Entry) -> T) -> Vec<T> {
-        entries.iter().map(|entry| field(entry)).collect()
-    }
-    if entries.is_empty() {
-        return entries;
-    }
-    statement.result(
-        &[
-            &column(&entries, Entry::id),
-            &column(&entries, Entry::final_state),
-            &column(&entries, |entry| entry.next_due),
-            &column(&entries, |entry| entry.attempt.as_ref().map(|attempt| Time::from(attempt.started))),
-            &column(&entries, |entry| entry.attempt.as_ref().map(|attempt| attempt.duration.as_millis() as i32)),
-            &column(&entries, |entry| entry.attempt.as_ref()?.status().map(|status| status as i16)),
-            &column(&entries, |entry| entry.error.as_deref()),
-            &column(&entries, |entry| entry.attempt.as_ref()?.excerpt.as_deref()),
-            &column(&entries, Entry::is_excused),
-            &column(&entries, ctid),
-        ],
-        |rows| {
-            use_rows(rows);
-            if rows.len() == entries.len() {
-                return Vec::new();
-            }
-            let applied: FxHashSet<Id> = rows.map(|row| row.named(c"id")).into_iter().collect();
-            entries.retain(|entry| !applied.contains(&entry.id()));
-            entries
-        },
-    )
 }

@@ -151,6 +151,41 @@ fn an_outcome_finds_its_row_when_another_has_taken_its_place() {
     assert_eq!(fx.receiver.requests().len(), 1);
 }
 
+#[test]
+fn an_outcome_spares_the_same_events_delivery_that_has_taken_its_place() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.endpoint("held");
+    fx.db.call("hold('held')");
+    fx.db.execute("BEGIN; SELECT webhooks.emit('order.lost', '{}', endpoint => 'crm'); ROLLBACK");
+    let gate = fx.receiver.hold_replies("/crm", Reply::status(204));
+    fx.db.emit("order.paid", "{}");
+    fx.receiver.wait_for(1);
+    let place = fx.db.value("SELECT min(ctid) FROM webhooks_internal.queue");
+    fx.db.execute("VACUUM FULL webhooks_internal.queue");
+    assert_eq!(fx.db.value("SELECT max(ctid) FROM webhooks_internal.queue"), place);
+
+    gate.open();
+    fx.db.wait_for("SELECT endpoint FROM webhooks.deliveries WHERE state = 'success'", "crm");
+    assert_eq!(fx.db.value("SELECT endpoint FROM webhooks.deliveries WHERE state = 'pending'"), "held");
+}
+
+#[test]
+fn a_delivery_finds_its_event_when_another_has_taken_its_place() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.db.call("hold('crm')");
+    fx.db.execute("BEGIN; SELECT webhooks.emit('order.lost', '{}'); ROLLBACK");
+    let event = fx.db.emit("order.paid", r#"{"whose": "ours"}"#);
+    let other = fx.db.call(r#"emit('order.paid', '{"whose": "theirs"}', 'other')"#);
+    fx.db.execute("VACUUM FULL webhooks_internal.event");
+    let in_its_place =
+        "SELECT v.id FROM webhooks_internal.event v JOIN webhooks_internal.queue q ON v.ctid = q.event_ctid";
+    assert_eq!(fx.db.value(in_its_place), other);
+
+    fx.db.call("release('crm')");
+    fx.db.wait_for_delivery(&event, "state = 'success'");
+    assert_eq!(fx.receiver.requests()[0].json()["data"]["whose"], "ours");
+}
+
 /// Each is a setting that an application may want for itself.
 const HOSTILE: [&str; 22] = [
     "DateStyle = 'SQL, DMY'",

@@ -1,5 +1,5 @@
 
-ALTER TABLE webhooks_internal.queue ADD excused smallint, ADD halved_to smallint;
+ALTER TABLE webhooks_internal.queue ADD event_ctid tid, ADD excused smallint, ADD halved_to smallint;
 ALTER TABLE webhooks_internal.event ADD retracted_at timestamptz, ADD only_endpoint integer, ADD is_scheduled boolean, ADD is_relayed boolean;
 ALTER TABLE webhooks_internal.history ADD superseded boolean;
 

@@ -2,17 +2,19 @@
 
 use super::LOCK;
 use super::index::Index;
-use crate::postgres::datum::{ToSql, split};
+use crate::postgres::datum::{Ctid, split};
 use crate::postgres::error::preserving;
 use crate::postgres::invalidation::Freshness;
 use crate::postgres::list;
 use crate::postgres::privilege::as_extension;
-use crate::postgres::spi::column_types;
+use crate::postgres::spi::{Parameters, column_types};
 use crate::postgres::unguarded as c;
 use pgrx::pg_sys::{self, Oid};
-use std::cell::Cell;
+use std::cell::{Cell, RefMut};
 use std::ffi::CStr;
 use std::ptr::null_mut;
+
+const BATCH_ROWS: usize = 128;
 
 /// What the executor would build for each statement.
 pub struct Direct {
@@ -21,12 +23,20 @@ pub struct Direct {
     executor: *mut pg_sys::EState,
     expressions: *mut pg_sys::ExprContext,
     target: *mut pg_sys::ResultRelInfo,
-    slot: *mut pg_sys::TupleTableSlot,
+    descriptor: pg_sys::TupleDesc,
+    /// As many as the largest batch has needed.
+    slots: Vec<*mut pg_sys::TupleTableSlot>,
     /// Of the columns that get values.
     types: Vec<Oid>,
     indexes: Vec<Index>,
     /// The transaction or savepoint that last wrote, and so still holds the locks if it is the current one.
     last_writer: Cell<Option<u64>>,
+}
+
+/// Rows that wait to be written together.
+pub struct Batch<'a> {
+    direct: RefMut<'a, Direct>,
+    count: usize,
 }
 
 /// Whether an `INSERT` into these first columns would do no more than check and store them, and null in the rest.
@@ -60,8 +70,6 @@ impl Direct {
                 let executor = pg_sys::CreateExecutorState();
                 let caller = pg_sys::MemoryContextSwitchTo((*executor).es_query_cxt);
                 let descriptor = pg_sys::CreateTupleDescCopy((*table).rd_att);
-                let slot = pg_sys::MakeSingleTupleTableSlot(descriptor, &raw const pg_sys::TTSOpsVirtual);
-                (*slot).tts_isnull.write_bytes(1, (*descriptor).natts as usize);
                 let expressions = pg_sys::MakePerTupleExprContext(executor);
                 let target: *mut pg_sys::ResultRelInfo = pg_sys::palloc0(size_of::<pg_sys::ResultRelInfo>()).cast();
                 pg_sys::InitResultRelInfo(target, table, 0, null_mut(), 0);
@@ -72,15 +80,16 @@ impl Direct {
                 let types = column_types(descriptor).into_iter().take(names.len()).collect();
                 pg_sys::MemoryContextSwitchTo(caller);
                 pg_sys::MemoryContextSetParent((*executor).es_query_cxt, pg_sys::CacheMemoryContext);
-                Self { oid, executor, expressions, target, slot, types, indexes, last_writer: Cell::new(None) }
+                let (slots, last_writer) = (Vec::new(), Cell::new(None));
+                Self { oid, executor, expressions, target, descriptor, slots, types, indexes, last_writer }
             });
             pg_sys::table_close(table, pg_sys::NoLock as pg_sys::LOCKMODE);
             direct.filter(|direct| !direct.indexes.iter().any(Index::is_exclusion))
         }
     }
 
-    pub fn takes(&self, types: impl Iterator<Item = Oid>) -> bool {
-        types.eq(self.types.iter().copied())
+    pub fn takes(&self, values: Parameters) -> bool {
+        values.len() == self.types.len() && values.iter().zip(&self.types).all(|(value, own)| value.type_oid() == *own)
     }
 
     pub fn holds_locks(&self) -> bool {
@@ -89,69 +98,60 @@ impl Direct {
 
     /// # Safety
     /// The table is locked and unchanged, and the values have its types.
-    pub unsafe fn insert(&self, values: &[&dyn ToSql]) {
-        // SAFETY: the slot has an entry for each value, and is not read after they are freed.
+    pub unsafe fn insert(&mut self, values: Parameters) -> Ctid {
+        // SAFETY: as the caller promises. The slot keeps the row's place when its values are freed.
         unsafe {
-            let caller = self.enter_scratch();
-            let slot = &mut *self.slot;
+            let slot = self.fill_slot(0, values);
+            self.write(&[slot], |table| c::simple_table_tuple_insert(table, slot));
+            let place = (*slot).tts_tid;
+            Ctid([place.ip_blkid.bi_hi, place.ip_blkid.bi_lo, place.ip_posid])
+        }
+    }
+
+    /// The values last until the next `write` ends.
+    ///
+    /// # Safety
+    /// There are no more values than columns, and every slot before this one has been filled once.
+    unsafe fn fill_slot(&mut self, number: usize, values: Parameters) -> *mut pg_sys::TupleTableSlot {
+        // SAFETY: the contexts live as long as the executor state. Our descriptor is not reference-counted,
+        // so a slot holds nothing but memory.
+        unsafe {
+            let (caller, columns) = (pg_sys::CurrentMemoryContext, (*self.descriptor).natts);
+            if number == self.slots.len() {
+                pg_sys::CurrentMemoryContext = (*self.executor).es_query_cxt;
+                let slot = pg_sys::MakeSingleTupleTableSlot(self.descriptor, &raw const pg_sys::TTSOpsVirtual);
+                (*slot).tts_isnull.write_bytes(1, columns as usize);
+                self.slots.push(slot);
+            }
+            pg_sys::CurrentMemoryContext = (*self.expressions).ecxt_per_tuple_memory;
+            let slot = &mut *self.slots[number];
             for (at, value) in values.iter().enumerate() {
                 (*slot.tts_values.add(at), *slot.tts_isnull.add(at)) = split(value.to_datum());
             }
+            pg_sys::CurrentMemoryContext = caller;
             // This says that the slot is full and owns its values, which spares a copy of them.
             slot.tts_flags = (pg_sys::TTS_FLAG_FIXED | pg_sys::TTS_FLAG_SHOULDFREE) as u16;
-            slot.tts_nvalid = (*slot.tts_tupleDescriptor).natts as i16;
-            self.write(caller, |table| {
-                self.check(self.slot);
-                c::simple_table_tuple_insert(table, self.slot);
-                self.indexes.iter().for_each(|index| index.insert(table, &[self.slot], self.executor));
-            });
+            slot.tts_nvalid = columns as i16;
+            slot
         }
     }
 
-    /// # Safety
-    /// As for `insert`.
-    pub unsafe fn insert_all(&self, tuples: &[pg_sys::HeapTuple]) {
-        const BATCH: usize = 128;
-        // SAFETY: the slots and their copies of the tuples are freed with the scratch memory. Our
-        // descriptor is not reference-counted, so they hold nothing else. The heap has a `multi_insert`.
-        unsafe {
-            let caller = self.enter_scratch();
-            let descriptor = (*self.slot).tts_tupleDescriptor;
-            let new_slot = |_| pg_sys::MakeSingleTupleTableSlot(descriptor, &raw const pg_sys::TTSOpsHeapTuple);
-            let mut slots: Vec<_> = (0..tuples.len().min(BATCH)).map(new_slot).collect();
-            let command = pg_sys::GetCurrentCommandId(true);
-            self.write(caller, |table| {
-                let insert = (*(*table).rd_tableam).multi_insert.unwrap_unchecked();
-                for batch in tuples.chunks(BATCH) {
-                    for (tuple, slot) in batch.iter().zip(&slots) {
-                        self.check(c::ExecStoreHeapTuple(*tuple, *slot, false));
-                    }
-                    insert(table, slots.as_mut_ptr(), batch.len() as i32, command, 0, null_mut());
-                    self.indexes.iter().for_each(|index| index.insert(table, &slots[..batch.len()], self.executor));
-                }
-            });
-        }
-    }
-
-    /// Returns the memory context to go back to.
-    unsafe fn enter_scratch(&self) -> pg_sys::MemoryContext {
-        // SAFETY: the context lives as long as the executor state.
-        unsafe { pg_sys::MemoryContextSwitchTo((*self.expressions).ecxt_per_tuple_memory) }
-    }
-
-    /// Runs `work` with the table open, and frees what was allocated since `enter_scratch`.
+    /// Checks the rows, has `store` put them in the open table, indexes them, and frees their values.
     ///
     /// # Safety
-    /// The caller holds the table's lock. `work` holds nothing to drop, and calls only unguarded C.
-    unsafe fn write(&self, caller: pg_sys::MemoryContext, mut work: impl FnMut(pg_sys::Relation)) {
+    /// The caller holds the table's lock, and the slots are full. `store` holds nothing to drop, and calls only unguarded C.
+    unsafe fn write(&self, slots: &[*mut pg_sys::TupleTableSlot], mut store: impl FnMut(pg_sys::Relation)) {
         let holds_locks = self.holds_locks();
         // SAFETY: as the caller promises. An index cannot be dropped while its table is locked.
         unsafe {
             preserving(|| {
+                let caller = pg_sys::MemoryContextSwitchTo((*self.expressions).ecxt_per_tuple_memory);
                 self.indexes.iter().filter(|_| !holds_locks).for_each(|index| index.lock());
                 let table = c::RelationIdGetRelation(self.oid);
                 (*self.target).ri_RelationDesc = table;
-                work(table);
+                slots.iter().for_each(|slot| self.check(*slot));
+                store(table);
+                self.indexes.iter().for_each(|index| index.insert(table, slots, self.executor));
                 c::RelationClose(table);
                 c::MemoryContextReset(pg_sys::MemoryContextSwitchTo(caller));
             });
@@ -165,6 +165,40 @@ impl Direct {
             if !(*(*(*self.target).ri_RelationDesc).rd_att).constr.is_null() {
                 c::ExecConstraints(self.target, slot, self.executor);
             }
+        }
+    }
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(direct: RefMut<'a, Direct>) -> Self {
+        Self { direct, count: 0 }
+    }
+
+    /// # Safety
+    /// The table is locked and unchanged.
+    pub unsafe fn add(&mut self, values: Parameters) {
+        assert!(self.direct.takes(values), "the rows of a batch differ in type");
+        // SAFETY: as the caller promises, and the types were just checked.
+        unsafe {
+            if self.count == BATCH_ROWS {
+                self.flush();
+            }
+            self.direct.fill_slot(self.count, values);
+        }
+        self.count += 1;
+    }
+
+    /// # Safety
+    /// As for `add`.
+    pub unsafe fn flush(&mut self) {
+        let slots = &self.direct.slots[..std::mem::take(&mut self.count)];
+        // SAFETY: `add` has filled the slots. The heap has a `multi_insert`, which only reads the list of them.
+        unsafe {
+            let command = pg_sys::GetCurrentCommandId(true);
+            self.direct.write(slots, |table| {
+                let insert = (*(*table).rd_tableam).multi_insert.unwrap_unchecked();
+                insert(table, slots.as_ptr().cast_mut(), slots.len() as i32, command, 0, null_mut());
+            });
         }
     }
 }

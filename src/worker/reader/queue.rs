@@ -61,5 +61,6 @@ fn read_row(row: &spi::Row) -> Row {
         may_be_locked: row.next(),
         halved_to: row.next::<Option<i16>>().and_then(|size| NonZeroU16::new(size as u16)),
         ctid: row.next::<Ctid>().0,
+        event_ctid: row.next::<Option<Ctid>>().map(|place| place.0),
     }
 }

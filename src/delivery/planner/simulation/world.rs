@@ -134,6 +134,7 @@ impl World {
             may_be_locked: false,
             halved_to: None,
             ctid: [0; 3],
+            event_ctid: None,
         };
         endpoints.into_iter().map(|key| (key, &self.endpoints[key])).map(row).collect()
     }
