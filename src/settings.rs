@@ -108,7 +108,7 @@ pub fn proxy() -> Option<Proxy> {
 
 /// JSON, or empty.
 pub fn annotation() -> String {
-    ANNOTATION.get()
+    ANNOTATION.get_own()
 }
 
 pub fn ca_file() -> Option<PathBuf> {

@@ -42,7 +42,13 @@ impl TextSetting {
         }
     }
 
+    /// The server's files are in no database's encoding, so this reads them as the check does.
     pub fn get(&self) -> String {
+        self.0.get().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// What `set_for_transaction` has stored.
+    pub fn get_own(&self) -> String {
         text::decode_owned(self.0.get().unwrap_or_default().to_bytes())
     }
 }

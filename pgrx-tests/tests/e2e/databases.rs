@@ -135,3 +135,14 @@ fn the_launcher_and_the_worker_show_in_pg_stat_activity() {
     assert_eq!(fx.db.count(&format!("{ours} AND datname IS NULL")), 1);
     assert_eq!(fx.db.count(&format!("{ours} AND datname = 'postgres'")), 1);
 }
+
+#[test]
+fn the_servers_settings_mean_the_same_in_a_database_of_any_encoding() {
+    let fx = Fixture::with_settings(&[("webhooks.allowed_origins", "https://localhost:*, https://straße.example")]);
+    let authorities = std::fs::read(fx.db.value("SHOW webhooks.ca_file")).unwrap();
+    fx.cluster.set("webhooks.ca_file", &fx.cluster.write_file("autorité.pem", authorities));
+    let db = fx.cluster.create_database_in("latin", "LATIN1");
+    db.install();
+    db.create_endpoint("crm", &fx.receiver.url("/crm"), "");
+    db.wait_for_delivery(&db.emit("order.paid", "{}"), "state = 'success'");
+}
