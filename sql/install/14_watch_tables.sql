@@ -16,4 +16,8 @@ FOR EACH ROW EXECUTE FUNCTION webhooks_internal.before_commit();
 ALTER TABLE webhooks_internal.commit_call ENABLE ALWAYS TRIGGER make_events;
 
 -- Commits that tell of the same subscriber meet in this key. Each deletes its row at once.
-CREATE UNLOGGED TABLE webhooks_internal.subscriber_turn (digest bigint PRIMARY KEY) WITH (vacuum_truncate = off);
+-- It is logged, because a prepared transaction must still have its turns after a crash or a failover.
+CREATE TABLE webhooks_internal.subscriber_turn (
+  digest bigint PRIMARY KEY,
+  holder xid NOT NULL -- The whole transaction, where xmin may be a subtransaction.
+) WITH (vacuum_truncate = off);

@@ -1,4 +1,2 @@
-SELECT true FROM pg_locks
-WHERE pid IS NULL AND relation = 'webhooks_internal.subscriber_turn'::regclass
-  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-LIMIT 1
+SELECT p.gid FROM webhooks_internal.subscriber_turn t JOIN pg_prepared_xact() p ON p.transaction = t.holder
+WHERE t.digest = ANY ($1) LIMIT 1

@@ -29,6 +29,7 @@ pub mod code {
     pub const RATE_EXCEEDED: &str = "53400";
     pub const LIMIT_EXCEEDED: &str = "54000";
     pub const WRONG_STATE: &str = "55000";
+    pub const LOCK_NOT_AVAILABLE: &str = "55P03";
     pub const CONFIG_FILE: &str = "F0000";
 }
 

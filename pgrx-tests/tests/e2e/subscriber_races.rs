@@ -30,14 +30,20 @@ fn assert_none_is_stale(db: &Db) {
     assert_eq!(db.lines(STALE), [""; 0]);
 }
 
-/// The first is held up between reading the subscriber and committing, while the second runs.
-fn overlap(fx: &Fixture, first: &str, second: &str) {
+/// Between reading the subscriber and committing, until advisory lock 1 is released. Subscriber 2 passes.
+fn hold_up_commits(fx: &Fixture) {
     fx.db.execute(
         "CREATE OR REPLACE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS
            $$ BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NEW; END $$;
-         CREATE OR REPLACE TRIGGER stall BEFORE INSERT ON webhooks_internal.event FOR EACH ROW EXECUTE FUNCTION stall();
+         CREATE OR REPLACE TRIGGER stall BEFORE INSERT ON webhooks_internal.event FOR EACH ROW
+         WHEN (NEW.subject <> 'subscriber:2') EXECUTE FUNCTION stall();
          SELECT pg_advisory_lock(1)",
     );
+}
+
+/// The first is held up while the second runs.
+fn overlap(fx: &Fixture, first: &str, second: &str) {
+    hold_up_commits(fx);
     thread::scope(|scope| {
         for (waiting, sql) in [("1", first), ("2", second)] {
             let db = fx.cluster.connect();
@@ -93,13 +99,64 @@ fn a_subscriber_that_changes_account_after_an_early_event_is_sent_again_to_the_n
 }
 
 #[test]
-fn a_prepared_transaction_is_waited_for_only_briefly() {
+fn a_new_subscriber_takes_a_turn_only_if_another_transaction_could_link_to_it() {
+    let fx = people(&[]);
+    overlap(&fx, "INSERT INTO people VALUES (31, 'new')", "INSERT INTO links VALUES (31, 1)");
+    assert_none_is_stale(&fx.db);
+    fx.db.execute("DROP TRIGGER stall ON webhooks_internal.event");
+
+    let takes_turn = |change: &str| {
+        fx.db.execute("TRUNCATE webhooks_internal.subscriber_turn");
+        assert_ne!(fx.db.types_of(change), "");
+        fx.db.int("SELECT pg_relation_size('webhooks_internal.subscriber_turn')") > 0
+    };
+    let insert = "INSERT INTO people SELECT max(id) + 1, 'new' FROM people";
+    for (kind, is_needed) in [("NOT VALID", true), ("DEFERRABLE", true), ("", false)] {
+        fx.db.execute(&format!("ALTER TABLE links ADD FOREIGN KEY (subscriber_id) REFERENCES people {kind}"));
+        assert_eq!(takes_turn(insert), is_needed, "{kind}");
+    }
+    fx.db.execute("ALTER TABLE people ADD account text DEFAULT 'a'");
+    fx.db.call("watch_subscribers('people', tags => 'tags', subscriber_tags => 'links')");
+    assert!(takes_turn(RENAME) && takes_turn("UPDATE people SET account = 'b' WHERE id = 1"));
+    fx.cluster.connect().execute("ALTER TABLE people DROP CONSTRAINT people_pkey CASCADE");
+    assert!(takes_turn(insert));
+    fx.db.call("watch_subscribers('people')");
+    assert!(!takes_turn(RENAME));
+}
+
+#[test]
+fn a_commit_waits_for_a_prepared_transaction_about_its_subscriber_as_for_a_row_lock() {
     let fx = people(&[("max_prepared_transactions", "2")]);
     fx.db.execute(&format!("BEGIN; {RENAME}; PREPARE TRANSACTION 'first'"));
-    assert_eq!(fx.db.warnings_of("INSERT INTO links VALUES (2, 1)"), "");
-    assert!(fx.db.warnings_of("INSERT INTO links VALUES (1, 1)").contains("prepared transaction"));
-    fx.db.execute("COMMIT PREPARED 'first'");
-    assert_eq!(fx.db.count("webhooks.events WHERE type = 'subscriber.tag_added'"), 2);
+    fx.cluster.crash_and_recover();
+    let [db, other] = [(); 2].map(|()| fx.cluster.connect());
+    db.execute("INSERT INTO links VALUES (2, 1)");
+    db.error("SET LOCAL lock_timeout = 100; INSERT INTO links VALUES (1, 1)")
+        .assert_sqlstate("55P03")
+        .assert_mentions("prepared transaction \"first\"");
+    thread::scope(|scope| {
+        scope.spawn(move || other.execute("INSERT INTO links VALUES (1, 1)"));
+        db.wait_until("SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)");
+        db.execute("COMMIT PREPARED 'first'");
+    });
+    assert_none_is_stale(&db);
+}
+
+#[test]
+fn a_slow_commit_is_waited_for_beyond_lock_timeout_whatever_else_is_prepared() {
+    let fx = people(&[("max_prepared_transactions", "2")]);
+    let [slow, hasty] = [(); 2].map(|()| fx.cluster.connect());
+    hold_up_commits(&fx);
+    slow.execute("BEGIN; INSERT INTO links VALUES (2, 1); PREPARE TRANSACTION 'other'");
+    thread::scope(|scope| {
+        scope.spawn(move || slow.execute(RENAME));
+        fx.db.wait_until_blocking();
+        scope.spawn(move || hasty.execute("SET lock_timeout = 100; INSERT INTO links VALUES (1, 1)"));
+        let waits = "FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'transactionid' AND NOT granted";
+        fx.db.wait_until(&format!("SELECT EXISTS (SELECT {waits} AND waitstart > xact_start + '300 ms')"));
+        fx.db.execute("SELECT pg_advisory_unlock(1)");
+    });
+    assert_none_is_stale(&fx.db);
 }
 
 #[test]

@@ -81,6 +81,14 @@ impl Fact {
     }
 }
 
+impl Changed {
+    /// Whether its id has come to exist, and has not only moved from another account.
+    fn is_new(&self) -> bool {
+        let mut sums = self.facts.iter().filter(|((fact, _), _)| *fact == Fact::Exists).peekable();
+        sums.peek().is_some() && sums.all(|(_, sum)| sum.weight > 0)
+    }
+}
+
 impl DeletedNames {
     pub fn add(&mut self, entry: Entry) {
         memory::expect(8 * entry.body.len());
@@ -161,7 +169,8 @@ impl Netting for Changes<'_> {
         self.batch.retain(|changed| !changed.facts.is_empty() || !changed.sent_early.is_empty());
         let bytes = memory::with_scratch(|| -> Result<_> {
             if self.is_last {
-                turns::take(self.group.subscribers, self.batch.iter().map(|changed| &changed.id))?;
+                let contested = self.batch.iter().filter(|changed| self.group.needs_turn(changed.is_new()));
+                turns::take(self.group.subscribers, contested.map(|changed| &changed.id))?;
             }
             Ok(events::emit(&self.group, &self.batch, self.deleted, self.erasures, self.is_last))
         })?;

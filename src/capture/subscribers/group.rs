@@ -19,6 +19,8 @@ pub struct Group {
     /// While there is one, it sends nothing.
     pub faults: Vec<String>,
     table_name: String,
+    /// Foreign keys keep out every link to a subscriber that is not there.
+    are_links_enforced: bool,
     members: [Option<Member>; Role::ALL.len()],
     freshness: Freshness,
     loaded_in: transaction::StatementId,
@@ -68,7 +70,20 @@ impl Group {
         });
         let (Relative { definition, trigger }, loaded_in) = (family.swap_remove(0), transaction::current_statement());
         let (table_name, has_warned) = (trigger.table_name.1, Cell::new(false));
-        let mut group = Self { subscribers, definition, faults, table_name, members, freshness, loaded_in, has_warned };
+        let are_links_enforced = false;
+        let mut group = Self {
+            subscribers,
+            definition,
+            faults,
+            table_name,
+            are_links_enforced,
+            members,
+            freshness,
+            loaded_in,
+            has_warned,
+        };
+        group.are_links_enforced =
+            group.member(Role::Subscribers).is_some_and(|head| group.link_tables().all(|link| link.refers_to(head)));
         group.match_ids();
         for member in group.members.iter_mut().flatten() {
             group.faults.extend(member.prepare()?);
@@ -90,7 +105,13 @@ impl Group {
 
     /// Whether a link could not say which of several subscribers with one id it belongs to.
     pub fn has_links_without_account(&self) -> bool {
-        Role::LINKS.iter().filter_map(|(link, _)| self.member(*link)).any(|member| !member.has_account())
+        self.link_tables().any(|member| !member.has_account())
+    }
+
+    /// Whether another transaction could be changing a subscriber that this one has changed. Only links allow that,
+    /// since its own row is locked, and no foreign key lets anyone link to one that they cannot see yet.
+    pub fn needs_turn(&self, is_new: bool) -> bool {
+        self.link_tables().next().is_some() && !(is_new && self.are_links_enforced)
     }
 
     /// A row's account. A subscriber with none has the watch's, and any other row then belongs to all.
@@ -121,6 +142,10 @@ impl Group {
 
     fn members(&self) -> impl Iterator<Item = &Member> {
         self.members.iter().flatten()
+    }
+
+    fn link_tables(&self) -> impl Iterator<Item = &Member> {
+        Role::LINKS.into_iter().filter_map(|(link, _)| self.member(link))
     }
 
     /// As for a foreign key, a link's ids are compared as those that they refer to are.

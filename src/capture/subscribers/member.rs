@@ -6,7 +6,7 @@ use crate::capture::table::{Column, Table};
 use crate::postgres::catalog::identifier;
 use crate::postgres::datum::ToSql;
 use crate::postgres::error::Result;
-use crate::postgres::privilege::{SAFE_PATH, as_role, past_forced_row_security};
+use crate::postgres::privilege::{SAFE_PATH, as_extension, as_role, past_forced_row_security};
 use crate::postgres::render::{Value, as_owner};
 use crate::postgres::spi::{Plan, Row};
 use crate::postgres::{guc, snapshot, transaction};
@@ -87,6 +87,13 @@ impl Member {
 
     pub fn has_account(&self) -> bool {
         self.columns[self.role.account_at()].is_some()
+    }
+
+    /// Whether a foreign key ties each row's first id to a row of the other table at all times.
+    pub fn refers_to(&self, other: &Self) -> bool {
+        let [own, referred] = [self, other].map(|member| member.ids[at::KEY].index as i32 + 1);
+        let parameters: [&dyn ToSql; 4] = [&self.table.oid, &own, &other.table.oid, &referred];
+        !as_extension(|| query!("has_foreign_key").latest_rows(&parameters, |_| ())).is_empty()
     }
 
     pub fn id(&self, at: usize, value: Value) -> Option<Id> {

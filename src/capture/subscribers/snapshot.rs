@@ -224,6 +224,7 @@ impl Draft {
         let json = |at| json(row.value(at));
         let fields = match json(at::FIELDS) {
             None => vec![None],
+            Some(other) if !other.trim_start().starts_with('{') => Vec::new(),
             Some(object) => {
                 let members: BTreeMap<String, &serde_json::value::RawValue> =
                     serde_json::from_str(&object).unwrap_or_default();
