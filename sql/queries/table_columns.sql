@@ -11,7 +11,9 @@ SELECT a.attname::text, a.attnum,
   coalesce((SELECT min(o.oprnamespace::regnamespace::text) FROM pg_operator o
     WHERE o.oprname = '=' AND o.oprleft = t.oid AND o.oprright = t.oid AND o.oprowner = t.typowner), 'pg_catalog'),
   (SELECT array_position(k.conkey, a.attnum) FROM pg_constraint k WHERE k.conrelid = $1 AND k.contype = 'p'),
-  (SELECT pg_get_expr(d.adbin, d.adrelid) FROM pg_attrdef d WHERE a.attgenerated = 'v' AND d.adrelid = $1 AND d.adnum = a.attnum),
+  -- The printed expression leaves out the cast to the column's type, which may round it.
+  (SELECT format('(%s)::%s', pg_get_expr(d.adbin, d.adrelid), format_type(t.oid, a.atttypmod)) FROM pg_attrdef d
+    WHERE a.attgenerated = 'v' AND d.adrelid = $1 AND d.adnum = a.attnum),
   t.typcategory::text,
   loose.oid IS NULL AND (t.typtype = 'e' OR t.oid = ANY ('{int2,int4,int8,text,varchar,uuid}'::regtype[])),
   t.oid, a.attcollation, loose.oid::regcollation::text,

@@ -36,25 +36,39 @@ impl<'a> Record<'a> {
     pub fn save(self, columns: &[usize]) -> Vec<u8> {
         let mut saved = Vec::new();
         for (&column, value) in columns.iter().filter_map(|column| Some((column, self.value(*column)?))) {
-            let ((length, by_value, _), (mut datum, is_null)) = (layout(value.type_oid), split(value.datum));
-            saved.extend([column as u32, value.type_oid.to_u32()].map(u32::to_ne_bytes).as_flattened());
-            // SAFETY: the datum has the type's layout, and Postgres writes no more than it has estimated.
-            unsafe {
-                if length == -1 && !is_null {
-                    datum = pg_sys::pg_detoast_datum(datum.cast_mut_ptr()).into();
-                }
-                let (start, size) = (saved.len(), datumEstimateSpace(datum, is_null, by_value, length.into()));
-                memory::expect(2 * size);
-                saved.resize(start + size, 0);
-                datumSerialize(datum, is_null, by_value, length.into(), &mut saved[start..].as_mut_ptr().cast());
-            }
+            save_value(&mut saved, column, value);
         }
         saved
     }
+
+    /// Its first `width` columns, with saved values in the place of some. It shares the others with the row.
+    pub fn overlaid(self, width: usize, saved: &[u8]) -> Row {
+        let own = (0..width).filter_map(|column| Some((column, self.value(column)?)));
+        Row::of(&Vec::from_iter(own.chain(restored(saved))))
+    }
 }
 
-/// `saved` must be from `Record::save`. The values live in the current memory context.
-pub fn restore(mut saved: &[u8]) -> Row {
+pub fn save_value(saved: &mut Vec<u8>, column: usize, value: Value) {
+    let ((length, by_value, _), (mut datum, is_null)) = (layout(value.type_oid), split(value.datum));
+    saved.extend([column as u32, value.type_oid.to_u32()].map(u32::to_ne_bytes).as_flattened());
+    // SAFETY: the datum has the type's layout, and Postgres writes no more than it has estimated.
+    unsafe {
+        if length == -1 && !is_null {
+            datum = pg_sys::pg_detoast_datum(datum.cast_mut_ptr()).into();
+        }
+        let (start, size) = (saved.len(), datumEstimateSpace(datum, is_null, by_value, length.into()));
+        memory::expect(2 * size);
+        saved.resize(start + size, 0);
+        datumSerialize(datum, is_null, by_value, length.into(), &mut saved[start..].as_mut_ptr().cast());
+    }
+}
+
+/// `saved` must be from `Record::save` or `save_value`. The values live in the current memory context.
+pub fn restore(saved: &[u8]) -> Row {
+    Row::of(&restored(saved))
+}
+
+fn restored<'a>(mut saved: &[u8]) -> Vec<(usize, Value<'a>)> {
     let mut values = Vec::new();
     while let Some((header, rest)) = saved.split_first_chunk::<8>() {
         let [column, type_oid] = bytemuck::cast::<_, [u32; 2]>(*header);
@@ -64,7 +78,7 @@ pub fn restore(mut saved: &[u8]) -> Row {
         saved = &rest[next.addr() - rest.as_ptr().addr()..];
         values.push((column as usize, Value::new(type_oid.into(), (!is_null).then_some(datum))));
     }
-    Row::of(&values)
+    values
 }
 
 impl ToSql for Record<'_> {

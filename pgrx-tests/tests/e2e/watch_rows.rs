@@ -225,6 +225,21 @@ fn virtual_generated_columns_are_computed() {
     assert_eq!(fx.db.types_of("UPDATE shares SET n = 5 WHERE id = 1"), "");
     assert_eq!(fx.db.data_of("UPDATE shares SET n = 2 WHERE id = 1")["changed"], json!(["share"]));
     assert_eq!(fx.db.data_of("INSERT INTO shares VALUES (2, 0)")["truncated"], true);
+
+    fx.db.execute(
+        "CREATE TABLE bills (id int PRIMARY KEY, spare int, n int, part numeric(9, 2) GENERATED ALWAYS AS (10.0 / n) VIRTUAL);
+         CREATE FUNCTION parts(old record, new record) RETURNS json LANGUAGE plpgsql AS
+           $$ BEGIN RETURN json_build_object('record', new, 'old_record', old); END $$;
+         SELECT webhooks.watch('bills', '{part}'), webhooks.watch('bills', payload => 'parts', event => 'call');
+         ALTER TABLE bills DROP spare; INSERT INTO bills VALUES (1, 3)",
+    );
+    let update =
+        |n| fx.db.summary_of(&format!("UPDATE bills SET n = {n}"), &["old_record,part", "record,part", "truncated"]);
+    assert_eq!(
+        update(6),
+        ["default|bills.updated|bills:1|3.33|1.67|NULL", "default|call.updated|call:1|3.33|1.67|NULL"]
+    );
+    assert_eq!(update(0)[1], "default|call.updated|call:1|NULL|NULL|true");
 }
 
 #[test]

@@ -18,6 +18,8 @@ pub struct Columns {
     pub decisive: Vec<Field>,
     pub account: Option<Field>,
     pub labels: Vec<Field>,
+    /// The virtual generated ones, if a payload function needs them filled in.
+    pub computed: Vec<Field>,
     /// The places of all that an event can depend on.
     pub needed: Vec<usize>,
     pub are_plain: bool,
@@ -56,7 +58,10 @@ impl Columns {
         let is_computed = used.iter().any(|column| column.computed_from.is_some());
         let reads_any = is_computed || definition.condition.is_some() || definition.payload.is_some();
         let is_needed = |column: &&Column| reads_any || used.iter().any(|used| used.index == column.index);
+        let computed =
+            table.columns.iter().filter(|column| column.computed_from.is_some() && definition.payload.is_some());
         Ok(Self {
+            computed: fields(&Vec::from_iter(computed.map(by_own_name)))?,
             shown_key: key.iter().filter_map(|named| Some(field(&shown(named)?, named.1))).collect::<Result<_>>()?,
             sent: fields(&sent)?,
             key: fields(&key)?,

@@ -3,6 +3,7 @@
 use super::Watch;
 use super::field::{Field, changed};
 use crate::capture::definition::Operation;
+use crate::capture::expression::Expression;
 use crate::capture::{max_stored_bytes, write_json};
 use crate::postgres::error::Result;
 use crate::postgres::record::Record;
@@ -16,7 +17,7 @@ impl Watch {
         let describe = |fields, ending: &[&str]| self.describe(operation, records, fields, ending);
         let context = context.as_deref().unwrap_or_default();
         let whole = match &self.expressions.payload {
-            Some(payload) => payload.evaluate(records, |row| row.value(0).json(max_stored_bytes())).flatten(),
+            Some(payload) => self.call(payload, records)?,
             None => describe(&self.columns.sent, &[context, "}"])?,
         };
         if let Some(data) = whole.filter(fits) {
@@ -27,6 +28,23 @@ impl Watch {
             Some(data) => Ok(data),
             None => Ok(describe(&[], &[truncated])?.expect("no field is too large")),
         }
+    }
+
+    /// What the payload function gives. `None` if that is too large, or a virtual column cannot be computed.
+    fn call(&self, payload: &Expression, records: [Record; 2]) -> Result<Option<Vec<u8>>> {
+        let width = self.table.columns.last().map_or(0, |last| last.index + 1);
+        let mut filled = [None, None];
+        for (record, filled) in records.into_iter().zip(&mut filled) {
+            let mut saved = Vec::new();
+            for field in self.columns.computed.iter().filter(|_| record.row.is_some()) {
+                if !field.save(&mut saved, record)? {
+                    return Ok(None);
+                }
+            }
+            *filled = (!saved.is_empty()).then(|| record.overlaid(width, &saved));
+        }
+        let records = [0, 1].map(|at| filled[at].as_ref().map_or(records[at], |row| self.record(Some(row))));
+        Ok(payload.evaluate(records, |row| row.value(0).json(max_stored_bytes())).flatten())
     }
 
     /// `None` as soon as it is clear that the data cannot fit a payload.

@@ -4,7 +4,7 @@ use crate::capture::expression::Expression;
 use crate::capture::table::{Column, Table};
 use crate::capture::write_json;
 use crate::postgres::error::Result;
-use crate::postgres::record::Record;
+use crate::postgres::record::{self, Record};
 use crate::postgres::render::Value;
 use crate::postgres::transaction;
 
@@ -42,6 +42,15 @@ impl Field {
             write_json(out, &String::from_utf8_lossy(&json));
         }
         Ok(is_written)
+    }
+
+    /// False if the value cannot be computed.
+    pub fn save(&self, saved: &mut Vec<u8>, record: Record) -> Result<bool> {
+        let save = |value: Value| {
+            record::save_value(saved, self.index, value);
+            Ok(Some(()))
+        };
+        Ok(self.read(record, save)?.is_some())
     }
 
     /// `None` also if the value cannot be computed. Postgres lets such a row be written.
