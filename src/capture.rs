@@ -7,7 +7,6 @@ pub mod backfill;
 pub mod binding;
 mod cache;
 pub mod commit;
-mod condition_text;
 pub mod definition;
 pub mod expression;
 mod journal;
@@ -19,6 +18,7 @@ pub mod stored;
 pub mod subscribers;
 pub mod table;
 pub mod watch;
+mod words;
 
 use crate::id::Id;
 use crate::invalid::quoted;
@@ -27,9 +27,10 @@ use crate::postgres::datum::Jsonb;
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::transaction::SavepointId;
 use crate::postgres::trigger::Firing;
-use crate::postgres::{ddl, executor};
+use crate::postgres::{ddl::access, executor};
 use crate::routing::labels::Labels;
 use crate::settings;
+use migration::unseen;
 use std::borrow::Cow;
 use stored::Trigger;
 use watch::Watch;
@@ -49,7 +50,7 @@ fn capture_subscriber(firing: &Firing) -> Result<()> {
 
 pub fn listen() {
     executor::listen();
-    ddl::before_truncate(migration::before_truncate);
+    access::listen(access::Listener { before_truncate: unseen::before_truncate, before_drop: unseen::before_drop });
 }
 
 pub fn savepoint_rolled_back(savepoint: SavepointId) {
@@ -64,6 +65,7 @@ pub fn transaction_ended() {
     order::forget();
     commit::call::forget();
     migration::forget();
+    unseen::forget();
 }
 
 /// Why a watch sends nothing. Any trigger of a subscriber watch stands for all of it.

@@ -3,9 +3,9 @@
 //! A dump keeps only text. So the condition is stored with every name qualified and every cast spelt out,
 //! beside the identities of what it and the payload function use.
 
-use super::condition_text;
 use super::definition::Definition;
-use super::table::Table;
+use super::table::{Column, Table};
+use super::words::mentions;
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::privilege::{SAFE_PATH, as_extension, as_role};
 use crate::postgres::render::as_owner;
@@ -26,6 +26,9 @@ pub struct Binding {
     /// The table's columns that the condition reads.
     pub reads: Vec<String>,
     pub uses: BTreeSet<String>,
+    /// The constants of a condition that reads whole rows.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    strings: BTreeSet<String>,
     settings: BTreeMap<String, String>,
 }
 
@@ -49,6 +52,11 @@ impl Binding {
     pub fn settings(&self) -> Vec<(&'static CStr, &str)> {
         let value = |name: &'static CStr| Some((name, self.settings.get(name.to_str().ok()?)?.as_str()));
         DEFINERS_SETTINGS.into_iter().filter_map(value).collect()
+    }
+
+    /// Whether the condition may reach the column through a whole row, as `to_jsonb(NEW) ->> 'status'` does.
+    pub fn names_in_a_string(&self, column: &str) -> bool {
+        self.strings.iter().any(|text| mentions(text, column))
     }
 
     /// With only built-in things in use, the definer's path could only let an overload in.
@@ -116,9 +124,10 @@ impl Parsed {
 
     pub fn condition(&self, table: &Table) -> Result<Option<String>> {
         // Printing it locks its tables, which must not last.
-        let print = |tree: &Tree| transaction::attempt(|| as_owner(table.owner, SAFE_PATH, || tree.condition()));
+        let print = |tree: &Tree| {
+            transaction::attempt(|| as_owner(table.owner, SAFE_PATH, || tree.with_presence_tests().condition()))
+        };
         let printed = self.condition.as_ref().map(print).transpose()?.transpose();
-        let printed = printed.map(|text| text.as_deref().map(condition_text::with_presence_tests));
         printed.map_err(|why| Error::new(code::WRONG_STATE, format!("could not follow a watch's condition: {why}")))
     }
 
@@ -131,11 +140,29 @@ impl Parsed {
         }
         binding.condition = condition;
         binding.uses = as_owner(table.owner, SAFE_PATH, || self.objects().map(Object::identity).collect());
+        binding.strings = if self.reads_whole_rows() { self.strings(table) } else { BTreeSet::new() };
         let function = self.payload.as_ref().and_then(|tree| tree.uses().objects.first().copied());
         if let Some(name) = function.and_then(|function| function_name(function.oid)) {
             definition.payload = Some(name);
         }
         Ok(())
+    }
+
+    /// The condition alone, with the constants that it compares for equality set free of these types.
+    pub fn with_untyped_constants(&self, types: &[Oid]) -> Self {
+        Self { condition: self.condition.as_ref().map(|tree| tree.with_untyped_constants(types)), payload: None }
+    }
+
+    pub fn casts(&self, column: &Column) -> bool {
+        self.condition.as_ref().is_some_and(|tree| tree.uses().cast_columns.contains(&column.index))
+    }
+
+    pub fn reads_whole_rows(&self) -> bool {
+        self.condition.as_ref().is_some_and(|tree| tree.uses().reads_whole_rows)
+    }
+
+    pub fn strings(&self, table: &Table) -> BTreeSet<String> {
+        as_owner(table.owner, SAFE_PATH, || self.condition.as_ref().map(Tree::strings).unwrap_or_default())
     }
 
     fn objects(&self) -> impl Iterator<Item = Object> {

@@ -102,8 +102,7 @@ impl Definition {
     }
 
     fn names_in_a_string(&self, column: &str) -> bool {
-        let condition = self.binding.as_ref().and_then(|binding| binding.condition.as_ref());
-        condition.is_some_and(|condition| super::condition_text::names_in_a_string(condition, column))
+        self.binding.as_ref().is_some_and(|binding| binding.names_in_a_string(column))
     }
 
     /// Fails with why the watch would mean something else.

@@ -7,22 +7,21 @@ mod drops;
 pub mod index;
 pub mod names;
 mod retyping;
+pub mod unseen;
 mod witness;
 
 use super::binding::{self, Reading};
 use super::commit;
-use super::condition_text::mentions;
 use super::stored::{Stored, Trigger};
+use super::words::mentions;
 use crate::invalid::quoted;
 use crate::postgres::ddl::{Effect, Reach, Scope, Statement};
-use crate::postgres::error::{Error, Level, Result, code};
+use crate::postgres::error::{Error, Result, code};
 use crate::postgres::privilege::as_extension;
-use crate::postgres::transaction::{self, StatementId};
 use crate::postgres::trigger::CommandId;
-use crate::postgres::{Oid, catalog, extension};
-use crate::settings;
+use crate::postgres::{Oid, extension, transaction};
 use index::Key;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use witness::Witness;
 
@@ -70,29 +69,6 @@ fn flush_before(reach: Reach) -> Result<()> {
     }
 }
 
-/// Like Postgres's own row triggers, a watch does not fire for it.
-pub fn before_truncate(table: Oid) -> Result<()> {
-    thread_local! {
-        static WARNED_IN: Cell<StatementId> = const { Cell::new(0) };
-    }
-    if catalog::extension().is_none() || extension::is_in_own_script() || !Trigger::is_any_on(&[table]) {
-        return Ok(());
-    }
-    let statement = transaction::current_statement();
-    if WARNED_IN.replace(statement) != statement {
-        warn_of_no_events("TRUNCATE of a watched table", "DELETE");
-    }
-    commit::flush()
-}
-
-fn warn_of_no_events(change: &str, instead: &str) {
-    if !settings::MUTED.get() {
-        Error::new(code::WARNING, format!("{change} makes no events"))
-            .hint(format!("Use {instead} if receivers must hear of it, or else call webhooks.mute() first."))
-            .report(Level::Warning);
-    }
-}
-
 fn after_drop(statement: Statement) -> Result<()> {
     let first_command =
         RUNNING.with_borrow(|all| Some(all.iter().find(|running| running.statement == statement.id())?.first_command));
@@ -100,6 +76,10 @@ fn after_drop(statement: Statement) -> Result<()> {
 }
 
 fn after_migration(statement: Statement) -> Result<()> {
+    // Detaching concurrently ends the transaction, and with it what was noted before the statement.
+    if !extension::is_in_own_script() {
+        statement.memberships().into_iter().for_each(unseen::after_joining_or_leaving);
+    }
     let Some(Running { scope, mut witnesses, .. }) = take_running(statement) else { return Ok(()) };
     match scope.effect {
         Effect::CreatesTrigger => {
@@ -129,7 +109,7 @@ fn after_migration(statement: Statement) -> Result<()> {
             witness.unwrap_or_else(|| Witness::unseen(trigger.clone())).follow(trigger, &scope.effect, is_own)?;
         }
         if is_watched && matches!(&scope.effect, Effect::AltersTable { recomputed, .. } if !recomputed.is_empty()) {
-            warn_of_no_events("changing a watched table's values with USING", "UPDATE");
+            unseen::warn_of_no_events("changing a watched table's values with USING", "UPDATE");
         }
     }
     names::warn_if_taken(&relations, &scope.effect);

@@ -108,10 +108,15 @@ impl Trigger {
         by_index(|| query!("triggers_holding_rows").latest_rows(&[&relations.to_vec()], Self::read))
     }
 
-    /// Whether a watch fires for these tables, also as partitions, or for one that inherits from them.
+    /// Whether a watch fires for one of these tables, also as a partition.
+    pub fn fires_for(relations: &[Oid]) -> bool {
+        !relations.is_empty()
+            && !by_index(|| query!("any_trigger").latest_rows(&[&relations.to_vec()], |_| ())).is_empty()
+    }
+
+    /// The same, or for a table that inherits from one.
     pub fn is_any_on(relations: &[Oid]) -> bool {
-        let has_own = || by_index(|| query!("any_trigger").latest_rows(&[&relations.to_vec()], |_| ()).pop());
-        !relations.is_empty() && (has_own().is_some() || !Self::of_tables(relations, None).is_empty())
+        Self::fires_for(relations) || (!relations.is_empty() && !Self::of_tables(relations, None).is_empty())
     }
 
     pub fn by_ids(triggers: &[Oid]) -> Vec<Self> {

@@ -1,13 +1,13 @@
 //! What an event trigger is told of a command.
 
+pub mod access;
 mod grant;
+pub mod partition;
 mod reach;
 mod scope;
-mod truncate;
 
 pub use reach::Reach;
 pub use scope::{Effect, Scope};
-pub use truncate::before_truncate;
 
 use super::datum::FromSql;
 use super::error::{Error, Result, boundary, code};

@@ -1,5 +1,6 @@
 //! What the statement whose triggers are firing has done. A row trigger is not told.
 
+use super::ddl::partition;
 use super::error::{boundary, preserving};
 use super::list;
 use super::trigger::CommandId;
@@ -10,7 +11,6 @@ use std::sync::OnceLock;
 // Unguarded, so that every statement's errors pass through untouched.
 unsafe extern "C-unwind" {
     fn standard_ExecutorFinish(query: *mut QueryDesc);
-    fn get_partition_ancestors(partition: Oid) -> *mut pg_sys::List;
 }
 
 static PREVIOUS_HOOK: OnceLock<pg_sys::ExecutorFinish_hook_type> = OnceLock::new();
@@ -95,6 +95,5 @@ fn can_suppress_inserts(target: &ResultRelInfo) -> bool {
 }
 
 fn root(table: Oid) -> Oid {
-    // SAFETY: we are in a transaction, and the list holds OIDs.
-    unsafe { list::cells(preserving(|| get_partition_ancestors(table))).last().map_or(table, |cell| cell.oid_value) }
+    partition::ancestors(table).pop().unwrap_or(table)
 }

@@ -213,9 +213,12 @@ fn a_schema_change_neither_fails_the_commit_nor_loses_the_event() {
         fx.db.error(&format!("ALTER TABLE {change}")).assert_sqlstate("2BP01").assert_mentions("watch_subscribers");
     }
 
-    fx.db.execute(
-        "CREATE ROLE outsider; REVOKE ALL ON SCHEMA app FROM PUBLIC; ALTER TABLE subscribers OWNER TO outsider",
-    );
+    fx.db.execute("CREATE ROLE outsider; REVOKE ALL ON SCHEMA app FROM PUBLIC");
+    let hand_over = "ALTER TABLE subscribers OWNER TO outsider";
+    fx.db.error(hand_over).assert_sqlstate("2BP01").assert_mentions("permission denied");
+    fx.db.execute(&format!(
+        "GRANT USAGE ON SCHEMA app TO outsider; {hand_over}; REVOKE USAGE ON SCHEMA app FROM outsider"
+    ));
     fx.db.take_notices();
     assert_eq!(fx.db.types_of(RENAME), "");
     fx.db.take_notices().remove(0).assert_mentions("sends nothing");

@@ -77,6 +77,9 @@ fn text_may_become_an_enum_where_it_is_compared_for_equality_alone() {
         "NEW.s IN ('it''s', 'c')",
         "NEW.s NOT IN ('a', 'b')",
         "NEW.s = ANY ('{it''s}')",
+        "NEW.s IS NOT DISTINCT FROM 'it''s'",
+        "CASE NEW.s WHEN 'it''s' THEN true END",
+        "(SELECT NEW IS NOT NULL AND NEW.s IN ('it''s', NULL, 'c'))",
     ] {
         fx.db.execute(&format!(
             "BEGIN; SELECT webhooks.watch('orders', '{{*}}', condition => $${comparison} AND NEW.tags && ARRAY['x']$$); {retype}"
@@ -89,4 +92,41 @@ fn text_may_become_an_enum_where_it_is_compared_for_equality_alone() {
         );
         fx.db.execute("ROLLBACK");
     }
+}
+
+#[test]
+fn a_label_that_a_condition_has_in_any_string_keeps_its_name() {
+    let fx = watched("id int PRIMARY KEY, s stage", "event => 'orders'");
+    for condition in ["NEW.s::text = ANY ('{a,b}')", "to_jsonb(NEW) ->> 's' = 'b'", r#"to_jsonb(NEW) @> '{"s": "b"}'"#]
+    {
+        fx.db.call(&format!("watch('orders', '{{id}}', condition => $${condition}$$)"));
+        refuses(&fx.db, "ALTER TYPE stage RENAME VALUE 'b' TO 'z'", "'b' in a string");
+    }
+    fx.db.execute("SELECT webhooks.watch('orders', '{id}', condition => $$NEW.s = ANY ('{a,b}')$$); ALTER TYPE stage RENAME VALUE 'b' TO 'z'");
+    assert_eq!(fx.db.types_of("INSERT INTO orders VALUES (1, 'z'), (2, 'c')"), "orders.created");
+}
+
+#[test]
+fn a_dictionary_that_a_condition_names_is_followed_and_cannot_be_dropped() {
+    let fx = watched("s text", "event => 'orders'");
+    fx.db.execute(
+        "CREATE TEXT SEARCH DICTIONARY plain (TEMPLATE = simple);
+         SELECT webhooks.watch('orders', '{s}', condition => $$ts_lexize('plain', NEW.s) = '{a}'$$);
+         ALTER TEXT SEARCH DICTIONARY plain RENAME TO folded",
+    );
+    refuses(&fx.db, "DROP TEXT SEARCH DICTIONARY folded", "folded");
+    assert_eq!(fx.db.types_of("INSERT INTO orders VALUES ('A'), ('B')"), "orders.created");
+}
+
+#[test]
+fn a_table_goes_only_to_an_owner_who_may_run_its_watch() {
+    let fx = watched("id int", "event => 'orders'");
+    fx.db.execute(
+        "CREATE ROLE heir; CREATE TABLE allowed AS SELECT 1;
+         SELECT webhooks.watch('orders', '{id}', condition => 'NEW.id IN (TABLE allowed)')",
+    );
+    refuses(&fx.db, "ALTER TABLE orders OWNER TO heir", "permission denied for table allowed");
+    fx.db.execute("ALTER TABLE allowed OWNER TO heir; ALTER TABLE orders OWNER TO heir");
+    refuses(&fx.db, "ALTER TABLE allowed OWNER TO CURRENT_USER", "grant that first");
+    assert_eq!(fx.db.types_of("INSERT INTO orders VALUES (1), (2)"), "orders.created");
 }

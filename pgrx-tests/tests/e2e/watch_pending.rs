@@ -83,12 +83,3 @@ fn the_applications_deferred_triggers_count_towards_the_net_change() {
         ["default|people.created|people:1|ada...", "default|subscriber.created|subscriber:1|NULL"]
     );
 }
-
-#[test]
-fn the_rows_that_a_watch_cannot_see_change_are_pointed_out() {
-    let fx = Fixture::new();
-    fx.db.execute("CREATE TABLE items (id int); CREATE TABLE heir () INHERITS (items)");
-    assert!(fx.db.warnings_of("SELECT webhooks.watch('items', '{id}')").contains("public.heir inherits"));
-    assert!(fx.db.warnings_of("TRUNCATE items").contains("makes no events"));
-    assert_eq!(fx.db.warnings_of("TRUNCATE heir; SELECT webhooks.mute(); TRUNCATE items"), "");
-}

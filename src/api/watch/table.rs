@@ -5,7 +5,7 @@ use crate::api::checks::parse_account;
 use crate::capture::binding::{self, Misfit, Reading};
 use crate::capture::definition::{Definition, Operation};
 use crate::capture::expression::Expressions;
-use crate::capture::migration::names;
+use crate::capture::migration::{names, unseen};
 use crate::capture::renamed::Renamed;
 use crate::capture::stored::{Stored, Trigger};
 use crate::capture::table::Table;
@@ -14,7 +14,7 @@ use crate::invalid::quoted;
 use crate::outbox;
 use crate::postgres::datum::{Jsonb, Text};
 use crate::postgres::error::{Error, Level, Result, code};
-use crate::postgres::privilege::{SAFE_PATH, as_extension};
+use crate::postgres::privilege::SAFE_PATH;
 use crate::postgres::{Oid, catalog};
 use crate::routing::event_type;
 use std::collections::BTreeMap;
@@ -81,7 +81,7 @@ sql_functions! {
         commit::flush()?;
         Trigger::create(&table, &name, &stored);
         names::forget(&table);
-        warn_of_children(&table);
+        unseen::warn_of_children(&table);
         Ok(())
     }
 }
@@ -243,16 +243,6 @@ fn warn_of_other_watches(table: &Table, others: &[Trigger]) {
         )
         .hint("Both emit. To replace that one, pass its name as event, or remove it with webhooks.unwatch().")
         .report(Level::Warning);
-    }
-}
-
-/// A write through the parent changes a child's rows, and fires only the child's triggers.
-fn warn_of_children(table: &Table) {
-    let children = as_extension(|| query!("unwatched_child").latest_rows(&[&table.oid], |row| row.next::<String>()));
-    if let Some(child) = children.first() {
-        Error::new(code::WARNING, format!("table {child} inherits from {}, and has no watch", quoted(&table.name)))
-            .hint("Its rows make no events until it is watched too.")
-            .report(Level::Warning);
     }
 }
 

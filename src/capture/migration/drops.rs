@@ -1,7 +1,7 @@
 //! What a statement has dropped, also by `CASCADE`, and what that does to watches.
 
 use super::index::{self, Key};
-use super::{KEY_JOB, describe, names, refusal};
+use super::{KEY_JOB, describe, names, refusal, unseen};
 use crate::capture::renamed::Loss;
 use crate::capture::stored::{Stored, Trigger};
 use crate::invalid::quoted;
@@ -64,6 +64,9 @@ pub fn follow(first_command: CommandId) -> Result<()> {
         }
     }
     end_with_tables(&dropped, first_command);
+    unseen::after_drop(
+        objects().filter(|object| matches!(&*object.kind, "table" | "foreign table")).map(|table| table.oid),
+    );
     Ok(())
 }
 

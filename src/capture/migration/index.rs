@@ -2,8 +2,8 @@
 //!
 //! Each session keeps it until a watch is defined or rewritten. It may list too many, and never too few.
 
-use crate::capture::condition_text::is_letter;
 use crate::capture::stored::{Stored, Trigger};
+use crate::capture::words::words;
 use crate::postgres::invalidation::{self, Freshness};
 use crate::postgres::{Oid, catalog, extension};
 use std::cell::RefCell;
@@ -91,8 +91,4 @@ fn keys(stored: &Stored) -> Vec<Key> {
             binding.uses.iter().flat_map(uses).chain(spelt.map(Key::Spells)).chain(needed).collect()
         }
     }
-}
-
-fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split(|c| !is_letter(c)).filter(|word| !word.is_empty()).map(str::to_owned)
 }

@@ -1,12 +1,13 @@
-//! Which changes to a column's type leave a watch's meaning as it is.
+//! Which changes to a column's type or its labels leave a watch's meaning as it is.
 
-use crate::capture::binding::Binding;
-use crate::capture::condition_text::without_casts;
+use crate::capture::binding::Parsed;
 use crate::capture::definition::Definition;
 use crate::capture::stored::Stored;
 use crate::capture::table::{Column, Table};
-use crate::postgres::catalog::identifier;
+use crate::capture::words::mentions;
+use crate::postgres::catalog::literal;
 use crate::postgres::ddl::Effect;
+use crate::postgres::error::Result;
 
 /// Those of the columns whose type has changed, as they were and as they are.
 fn retyped<'a>(
@@ -60,27 +61,34 @@ fn keeps_spelling(before: &Column, now: &Column) -> bool {
 }
 
 /// When text becomes an enum, or one enum replaces another, the condition's constants can follow their column.
-pub fn with_untyped_constants(watch: &Definition, before: &Table, table: &Table) -> Option<Definition> {
+pub fn with_untyped_constants(
+    watch: &Definition,
+    parsed: &Parsed,
+    before: &Table,
+    table: &Table,
+) -> Result<Option<Definition>> {
+    let texts = retyped(read_columns(watch, table), before).filter(|(before, now)| is_text(before) && is_text(now));
+    let types: Vec<_> = texts.map(|(before, _)| before.base_type).collect();
     let mut loosened = watch.clone();
-    let condition = loosened.binding.as_mut()?.condition.as_mut()?;
-    for (before, _) in
-        retyped(read_columns(watch, table), before).filter(|(before, now)| is_text(before) && is_text(now))
-    {
-        *condition = without_casts(condition, &before.key_type);
-    }
-    Some(loosened)
+    let Some(binding) = loosened.binding.as_mut().filter(|_| !types.is_empty()) else { return Ok(None) };
+    binding.condition = parsed.with_untyped_constants(&types).condition(table)?;
+    Ok(Some(loosened))
 }
 
 /// A cast may still parse, and then fail on every row or never match.
-pub fn outdated_cast(watch: &Definition, before: &Table, table: &Table) -> Option<String> {
+pub fn outdated_cast(watch: &Definition, parsed: &Parsed, before: &Table, table: &Table) -> Option<String> {
     let is_alike = |before: &Column, now: &Column| before.category == now.category || (is_text(before) && is_text(now));
-    let binding = watch.binding.as_ref()?;
     let (before, now) = retyped(read_columns(watch, table), before)
-        .find(|(before, now)| !is_alike(before, now) && is_cast(binding, now))?;
+        .find(|(before, now)| !is_alike(before, now) && parsed.casts(now))?;
     Some(format!("Its condition reads column \"{}\" as {}, not as {}.", now.name, before.key_type, now.key_type))
 }
 
-pub fn is_cast(binding: &Binding, column: &Column) -> bool {
-    let condition = binding.condition.as_deref().unwrap_or_default();
-    [&column.name, &identifier(&column.name)].iter().any(|name| condition.contains(&format!(".{name})::")))
+/// A label is followed as a value of its type, but not as text.
+pub fn outdated_label(parsed: &Parsed, table: &Table, effect: &Effect) -> Option<String> {
+    let Effect::RenamesLabel { of, old, .. } = effect else { return None };
+    let mut columns = table.columns.iter().filter(|column| column.base_type == *of);
+    let column = columns.find(|column| parsed.casts(column) || parsed.reads_whole_rows())?;
+    (parsed.strings(table).iter().any(|text| mentions(text, old))).then(|| {
+        format!("Its condition reads column \"{}\" as text, and has {} in a string.", column.name, literal(old))
+    })
 }

@@ -1,6 +1,7 @@
 //! What a watch meant before a statement, to hold it to afterwards.
 
 use super::{names, refusal, retyping};
+use crate::capture;
 use crate::capture::binding::{Parsed, Reading};
 use crate::capture::definition::Definition;
 use crate::capture::stored::{Stored, Trigger};
@@ -8,7 +9,7 @@ use crate::capture::subscribers::layout::{Role, at};
 use crate::capture::subscribers::{self, family::Relative};
 use crate::capture::table::Table;
 use crate::postgres::Oid;
-use crate::postgres::catalog::{identifier, literal};
+use crate::postgres::catalog::identifier;
 use crate::postgres::ddl::Effect;
 use crate::postgres::error::Result;
 use crate::postgres::privilege::as_extension;
@@ -26,6 +27,7 @@ impl Witness {
     pub fn before(trigger: Trigger, effect: &Effect) -> Result<Self> {
         let mut witness = Self { table: trigger.table(), ..Self::unseen(trigger) };
         match witness.trigger.stored().zip(witness.table.as_ref()) {
+            _ if changes_owner(effect) && !capture::faults(&witness.trigger)?.is_empty() => witness.was_sound = false,
             Some((Stored::Table(watch), table)) => {
                 witness.parsed = parse(&watch, table)?.ok();
                 witness.was_sound = witness.parsed.is_some() && lost_key(&watch, table).is_none();
@@ -82,11 +84,18 @@ impl Witness {
             let replaced = (!trigger.is_subscriber && has_changed_key(before, &table)).then(|| super::KEY_JOB.into());
             replaced.or_else(|| retyping::changed_spelling(&stored, before, &table, effect, is_own))
         });
+        let refuse = |why| {
+            let remedy =
+                if changes_owner(effect) { " If its table's owner lacks a privilege, grant that first." } else { "" };
+            Err(refusal(&trigger, &stored, format!("{why}{remedy}")))
+        };
         if let Some(why) = fault.filter(|_| self.was_sound) {
-            return Err(refusal(&trigger, &stored, why));
+            return refuse(why);
         }
         trigger.rewrite(&stored);
-        Ok(())
+        // Only starting its statements shows whether the owner may run them.
+        let unusable = (self.was_sound && changes_owner(effect)).then(|| capture::faults(&trigger)).transpose()?;
+        unusable.and_then(|mut faults| faults.pop()).map_or(Ok(()), refuse)
     }
 
     /// Says what is wrong with the watch's SQL now.
@@ -104,17 +113,17 @@ impl Witness {
             }
         }
         let mut fault = parse(watch, table)?.err();
-        let Some(before) = &self.table else { return Ok(fault) };
+        let Some((before, earlier)) = self.table.as_ref().zip(self.parsed.as_ref()) else { return Ok(fault) };
         if fault.is_some()
-            && let Some(mut loosened) = retyping::with_untyped_constants(watch, before, table)
+            && let Some(mut loosened) = retyping::with_untyped_constants(watch, earlier, before, table)?
             && let Ok(parsed) = parse(&loosened, table)?
         {
             parsed.write_names(&mut loosened, table)?;
             (*watch, fault) = (loosened, None);
         }
         Ok(fault
-            .or_else(|| retyping::outdated_cast(watch, before, table))
-            .or_else(|| outdated_label(watch, table, effect)))
+            .or_else(|| retyping::outdated_cast(watch, earlier, before, table))
+            .or_else(|| retyping::outdated_label(earlier, table, effect)))
     }
 }
 
@@ -130,6 +139,10 @@ fn alters_table(effect: &Effect) -> bool {
     matches!(effect, Effect::AltersTable { .. })
 }
 
+fn changes_owner(effect: &Effect) -> bool {
+    matches!(effect, Effect::AltersTable { changes_owner: true, .. })
+}
+
 fn lost_key(watch: &Definition, table: &Table) -> Option<String> {
     (watch.at_commit && table.primary_key().is_empty()).then(|| "It emits at commit, which needs a primary key.".into())
 }
@@ -138,19 +151,6 @@ fn has_changed_key(before: &Table, now: &Table) -> bool {
     let [before, now] =
         [before, now].map(|table| Vec::from_iter(table.primary_key().iter().map(|column| column.index)));
     !before.is_empty() && before != now
-}
-
-/// A label is followed as a value of its type, but not as text.
-fn outdated_label(watch: &Definition, table: &Table, effect: &Effect) -> Option<String> {
-    let (Effect::RenamesLabel { of, old, .. }, Some(binding)) = (effect, &watch.binding) else { return None };
-    let column = binding
-        .reads
-        .iter()
-        .filter_map(|known| watch.renamed.find(known, table))
-        .find(|column| column.base_type == *of)?;
-    let is_compared = binding.condition.as_ref()?.contains(&format!("{}::", literal(old)));
-    (is_compared && retyping::is_cast(binding, column))
-        .then(|| format!("Its condition compares column \"{}\" with the text {}.", column.name, literal(old)))
 }
 
 /// It plans nothing, since a function's body is its author's concern.

@@ -21,9 +21,10 @@ pub enum Effect {
     },
     /// Or moves to another schema.
     Renames,
-    /// It `may_break` a watch if it changes a type, adds or drops a column, or drops a key.
+    /// It `may_break` a watch if it changes a type or the owner, adds or drops a column, or drops a key.
     AltersTable {
         may_break: bool,
+        changes_owner: bool,
         /// The columns whose `USING` does more than cast them.
         recomputed: Vec<String>,
     },
@@ -86,17 +87,26 @@ impl Statement {
                     let alter = &*node.cast::<pg_sys::AlterTableStmt>();
                     let commands =
                         list::cells(alter.cmds).iter().map(|cell| &*cell.ptr_value.cast::<pg_sys::AlterTableCmd>());
-                    use pg_sys::AlterTableType::{AT_AddColumn, AT_AlterColumnType, AT_DropColumn, AT_DropConstraint};
-                    let may_break = commands.clone().any(|command| {
-                        [AT_AddColumn, AT_AlterColumnType, AT_DropColumn, AT_DropConstraint].contains(&command.subtype)
-                    });
+                    use pg_sys::AlterTableType::{
+                        AT_AddColumn, AT_AlterColumnType, AT_ChangeOwner, AT_DropColumn, AT_DropConstraint,
+                    };
+                    let changes_owner = commands.clone().any(|command| command.subtype == AT_ChangeOwner);
+                    let may_break = changes_owner
+                        || commands.clone().any(|command| {
+                            [AT_AddColumn, AT_AlterColumnType, AT_DropColumn, AT_DropConstraint]
+                                .contains(&command.subtype)
+                        });
                     let retyped = commands.filter(|command| command.subtype == AT_AlterColumnType);
                     let recomputed = retyped.filter_map(|command| {
                         let using = (*command.def.cast::<pg_sys::ColumnDef>()).raw_default;
                         name(command.name)
                             .filter(|column| !using.is_null() && cast_column(using).as_ref() != Some(column))
                     });
-                    (Effect::AltersTable { may_break, recomputed: recomputed.collect() }, alter.relation, None)
+                    (
+                        Effect::AltersTable { may_break, changes_owner, recomputed: recomputed.collect() },
+                        alter.relation,
+                        None,
+                    )
                 }
                 T_CreateFunctionStmt => {
                     (Effect::Overloads, none, name_parts((*node.cast::<pg_sys::CreateFunctionStmt>()).funcname).pop())
