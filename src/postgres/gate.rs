@@ -3,6 +3,8 @@
 //! Two hooks see every statement of the server. Unless the transaction is confined or the role is a client, they
 //! only compare the role with those that are known not to be. The other hooks are installed when first needed.
 
+mod names;
+
 use super::error::{Result, boundary};
 use super::privilege::BOOTSTRAP_SUPERUSER;
 use super::{list, text};
@@ -12,6 +14,8 @@ use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
 
 const CLIENT: &CStr = c"webhooks_client";
+const PUBLIC_SCHEMA: &CStr = c"webhooks";
+const INTERNAL_SCHEMA: &CStr = c"webhooks_internal";
 
 pub struct Keeper {
     /// The current role's right to the function has just been checked, for calls that may follow.
@@ -172,6 +176,8 @@ unsafe extern "C-unwind" fn object_access(
             let is_watched = IS_CONFINED.get() || is_client(current_role());
             if is_watched && !is_inside() { (hooks().keeper.before_calls)(object) } else { Ok(()) }
         });
+    } else if access == pg_sys::ObjectAccessType::OAT_POST_ALTER {
+        boundary(|| names::refuse_rename(class, object));
     }
 }
 
@@ -252,7 +258,7 @@ fn schema(namespace: Oid) -> Option<Schema> {
     // SAFETY: we are in a transaction, and a missing schema gives no error.
     let is =
         |name: &CStr| namespace != InvalidOid && namespace == unsafe { pg_sys::get_namespace_oid(name.as_ptr(), true) };
-    is(c"webhooks").then_some(Schema::Public).or_else(|| is(c"webhooks_internal").then_some(Schema::Internal))
+    is(PUBLIC_SCHEMA).then_some(Schema::Public).or_else(|| is(INTERNAL_SCHEMA).then_some(Schema::Internal))
 }
 
 pub fn schema_of_function(function: Oid) -> Option<Schema> {
