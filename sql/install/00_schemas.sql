@@ -6,7 +6,6 @@ DECLARE
   taken name := (
     SELECT n.nspname FROM pg_namespace n JOIN pg_roles r ON r.oid = n.nspowner
     WHERE n.nspname IN ('webhooks', 'webhooks_internal') AND NOT r.rolsuper LIMIT 1);
-  missing name;
 BEGIN
   IF taken IS NOT NULL THEN
     RAISE insufficient_privilege USING
@@ -21,13 +20,6 @@ BEGIN
   END IF;
   IF to_regnamespace('webhooks') IS NULL THEN
     CREATE SCHEMA webhooks;
-  END IF;
-  -- Roles belong to the cluster, so another database may have made them, and they outlive us.
-  FOR missing IN SELECT unnest('{webhooks_emitter,webhooks_monitor,webhooks_admin}'::name[]) EXCEPT SELECT rolname FROM pg_roles LOOP
-    EXECUTE format('CREATE ROLE %I', missing);
-  END LOOP;
-  IF NOT (pg_has_role('webhooks_admin', 'webhooks_emitter', 'USAGE') AND pg_has_role('webhooks_admin', 'webhooks_monitor', 'USAGE')) THEN
-    GRANT webhooks_emitter, webhooks_monitor TO webhooks_admin;
   END IF;
 END $$;
 

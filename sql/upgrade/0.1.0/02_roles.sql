@@ -1,0 +1,2 @@
+
+\ir ../../install/01_roles.sql
