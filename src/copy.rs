@@ -2,7 +2,8 @@
 //!
 //! Recovery removes the files that show it, so the finding goes in a file of our own. Each database
 //! is then held until its `node` row says that it was released since. A start without this library
-//! is found later, by comparing its traces with those of the last start that had it.
+//! is found later, by comparing its traces with those of the last start that had it. `pg_upgrade`
+//! leaves the traces behind, so across it each database relies on its `witness` table.
 
 mod traces;
 
@@ -18,6 +19,8 @@ use traces::{Between, Traces};
 /// Like the others here, relative to the data directory, which is the server's working directory.
 const NOTE: &str = "webhooks_backup_start";
 const LAST_START: &str = "webhooks_last_start";
+/// Begins the name of a backup start that is older than our first record, and so may be years old.
+const UNDATED: &str = "undated ";
 const RECOVERY_TARGETS: [&CStr; 5] = [
     c"recovery_target",
     c"recovery_target_lsn",
@@ -44,7 +47,7 @@ pub fn detect() -> Result<()> {
     match finding {
         Between::Nothing => {}
         // A standby gets its primary's holds through the WAL, and a failover adds none.
-        Between::Failover => drop(unless_missing(fs::remove_file(NOTE)).map_err(file_error(NOTE))?),
+        Between::Failover => remove_note()?,
         Between::BackupStart(name) => write_durably(NOTE, &name)?,
     }
     write_durably(LAST_START, &serde_json::to_string(&traces).expect("plain fields"))
@@ -63,9 +66,14 @@ pub fn backup_start() -> Result<Option<String>> {
     }
 }
 
-/// With no record, as after an installation or `pg_upgrade`, any traces are from before our time.
 fn since_last_start(traces: &Traces) -> Result<Between> {
-    last_start()?.map_or(Ok(Between::Nothing), |earlier| traces.since(&earlier))
+    if let Some(earlier) = last_start()? {
+        return traces.since(&earlier);
+    }
+    Ok(match traces.since(&Traces::OF_NEW_CLUSTER)? {
+        Between::BackupStart(name) => Between::BackupStart(format!("{UNDATED}{name}")),
+        other => other,
+    })
 }
 
 fn last_start() -> Result<Option<Traces>> {
@@ -76,7 +84,15 @@ fn last_start() -> Result<Option<Traces>> {
 /// A worker's first step. It also tells the log of a hold on any kind of copy.
 pub fn hold() -> Result<()> {
     if let Some(start) = backup_start()? {
-        query!("hold_backup", until_updated: "0.1.0/hold_backup").run(&[&start]);
+        // Version 0.1.0 kept no record. A server that has been sending under it is no new copy.
+        if start.starts_with(UNDATED) && query!("has_served_since").first(&[&traces::recovered_by()?]) == Some(true) {
+            remove_note()?;
+        } else {
+            query!("hold_backup", until_updated: "0.1.0/hold_backup").run(&[&start]);
+        }
+    }
+    if extension::is_updated() {
+        query!("keep_witness").run(&[]);
     }
     if query!("is_copy").first(&[]) == Some(true) {
         let database: String = query!("database_name").first(&[]).unwrap_or_default();
@@ -106,6 +122,10 @@ fn write_durably(name: &str, text: &str) -> Result<()> {
         File::open(".")?.sync_all()
     };
     write().map_err(file_error(name))
+}
+
+fn remove_note() -> Result<()> {
+    unless_missing(fs::remove_file(NOTE)).and_then(|_| File::open(".")?.sync_all()).map_err(file_error(NOTE))
 }
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -3,6 +3,7 @@
 use crate::delivery::sealing::Key;
 use crate::postgres::datum::Bytes;
 use crate::postgres::error::{Error, Level, Result, code};
+use crate::postgres::extension;
 use crate::settings;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -87,7 +88,8 @@ pub fn reseal(old_key: &Key, sealed: &[u8]) -> Result<Vec<u8>> {
 }
 
 fn in_table() -> Option<Key> {
-    query!("key_read").first::<String>(&[]).and_then(|text| Key::parse(&Zeroizing::new(text)))
+    let text = query!("key_read", until_updated: "0.1.0/key_read").first::<String>(&[]);
+    text.and_then(|text| Key::parse(&Zeroizing::new(text)))
 }
 
 /// The table's key, if it is the one that opens what is sealed.
@@ -103,14 +105,11 @@ fn save_unless_present(key: &Key) -> Result<()> {
     if let Some(path) = settings::key_file() {
         return write_new(&path, &key.to_text()).map_err(|error| file_error(&path, &error));
     }
-    if let Some(publication) = query!("key_publication").first::<String>(&[]) {
-        return Err(Error::new(
-            code::WRONG_STATE,
-            format!("publication \"{publication}\" would send the key to its subscribers"),
-        )
-        .hint("Set \"webhooks.key_file\", or publish a list of tables that leaves out webhooks_internal.key."));
+    // Until the update the table has no mask, so a publication would send the key itself.
+    if !extension::is_updated() && query!("0.1.0/key_publication").first::<String>(&[]).is_some() {
+        return Err(extension::update_needed());
     }
-    query!("key_write").run(&[&key.to_text().as_str()]);
+    query!("key_write", until_updated: "0.1.0/key_write").run(&[&key.to_text().as_str()]);
     Ok(())
 }
 

@@ -186,11 +186,17 @@ impl Delivery<'_> {
 /// Not `nextval`, which would replace the id that the application reads with `lastval()`.
 fn next_state_version() -> i64 {
     as_extension(|| {
+        // A standby cannot draw, and a primary keeps its timeline, so a session has to look only once.
+        let is_first = !HAS_DRAWN_VERSION.get();
         // A copy's own events must pass the versions that the original has given out since, as in release_all.
-        let is_new_in_copy = !HAS_DRAWN_VERSION.get() && query!("is_copy").first(&[]) == Some(true);
+        let is_new_in_copy = is_first && query!("is_copy").first(&[]) == Some(true);
         let lowest = if is_new_in_copy { board::unique_time().0 } else { 0 };
-        let next = || query!("next_state_version").first(&[&lowest]).expect("a sequence has one row");
-        let version = catalog::one_at_a_time(catalog::internal_relation(c"state_version"), next);
+        let version = catalog::one_at_a_time(catalog::internal_relation(c"state_version"), || {
+            if is_first {
+                query!("pass_lost_versions", until_updated: "0.1.0/pass_lost_versions").run(&[&board::unique_time().0]);
+            }
+            query!("next_state_version").first(&[&lowest]).expect("a sequence has one row")
+        });
         HAS_DRAWN_VERSION.set(true);
         version
     })

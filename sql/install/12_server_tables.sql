@@ -59,14 +59,19 @@ CREATE TABLE webhooks_internal.node (
   key_exported boolean NOT NULL DEFAULT false,
   installed_at timestamptz NOT NULL DEFAULT now(),
   -- The last backup_start() that this row has taken account of.
-  backup_start text
+  backup_start text,
+  -- As of the last keep_witness(). pg_upgrade changes it.
+  cluster bigint NOT NULL DEFAULT (pg_control_system()).system_identifier
 );
 INSERT INTO webhooks_internal.node DEFAULT VALUES;
 
 -- Never dumped. Row security with no policy hides it from pg_read_all_data too.
 CREATE TABLE webhooks_internal.key (
   only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-  key bytea NOT NULL
+  -- See toggle_mask().
+  key bytea NOT NULL,
+  -- Null in a row that a publisher with 0.1.0 sent, which has no mask.
+  salt uuid
 );
 ALTER TABLE webhooks_internal.key ENABLE ROW LEVEL SECURITY;
 

@@ -6,23 +6,17 @@ SELECT unnest(header_values) FROM webhooks_internal.revision WHERE cardinality(h
 UNION ALL
 SELECT sealed FROM webhooks_internal.revision, unnest(array_remove(ARRAY[oauth2, client_identity, ca_certificate], NULL)) sealed;
 
--- pg_publication_tables would list every published table first.
-CREATE VIEW webhooks_internal.key_publication AS
-SELECT p.pubname::text AS name FROM pg_publication p
-WHERE p.puballtables
-  OR EXISTS (SELECT FROM pg_publication_namespace n WHERE n.pnpubid = p.oid AND n.pnnspid = 'webhooks_internal'::regnamespace)
-  OR EXISTS (SELECT FROM pg_publication_rel r WHERE r.prpubid = p.oid AND r.prrelid = 'webhooks_internal.key'::regclass);
-
-CREATE FUNCTION webhooks_internal.guard_key_publication() RETURNS event_trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- Turns the key into what its table holds, and back. With a salt, whoever knew one key learns nothing of the next.
+CREATE FUNCTION webhooks_internal.toggle_mask(key bytea, salt uuid) RETURNS bytea
+LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+  pad bytea := (SELECT sha256(mask || uuid_send(salt)) FROM webhooks_internal.key_mask);
 BEGIN
-  PERFORM webhooks_internal.warn(format('publication "%s" sends the key that seals webhook secrets to its subscribers', p.name),
-    'Move the key out of the database with "webhooks.key_file", or publish a list of tables that leaves out webhooks_internal.key.')
-  FROM webhooks_internal.key_publication p WHERE EXISTS (SELECT FROM webhooks_internal.key);
+  FOR i IN 0..31 LOOP
+    key := set_byte(key, i, get_byte(key, i) # get_byte(pad, i));
+  END LOOP;
+  RETURN key;
 END $$;
-
-CREATE EVENT TRIGGER webhooks_key_publication ON ddl_command_end WHEN TAG IN ('CREATE PUBLICATION', 'ALTER PUBLICATION')
-EXECUTE FUNCTION webhooks_internal.guard_key_publication();
 
 -- These two run with the caller's rights, so a grant alone gives nobody the key.
 CREATE FUNCTION webhooks.export_key() RETURNS text

@@ -1,7 +1,16 @@
 
+-- Turns what the witness shows into a hold, and sets it up for the next pg_upgrade. It writes only after one, or a recovery.
+CREATE FUNCTION webhooks_internal.keep_witness() RETURNS void
+LANGUAGE sql AS $$
+  UPDATE webhooks_internal.node n SET cluster = t.cluster, token = CASE WHEN NOT webhooks_internal.is_upgraded_copy() THEN token END
+  FROM webhooks_internal.timeline t WHERE t.cluster <> n.cluster;
+  INSERT INTO webhooks_internal.witness SELECT WHERE NOT EXISTS (SELECT FROM webhooks_internal.witness);
+$$;
+
 -- Declares this database the original. See the marker table.
 CREATE FUNCTION webhooks_internal.claim_database() RETURNS void
 LANGUAGE sql AS $$
+  SELECT webhooks_internal.keep_witness();
   UPDATE webhooks_internal.node SET token = gen_random_uuid(), backup_start = webhooks_internal.backup_start(),
     database = (SELECT oid FROM pg_database WHERE datname = current_database());
   DELETE FROM webhooks_internal.marker;
@@ -66,6 +75,13 @@ BEGIN
   IF was_copy THEN
     UPDATE webhooks_internal.source SET hub = DEFAULT;
     PERFORM webhooks_internal.pass_original_versions() WHERE EXISTS (SELECT FROM webhooks_internal.event_type WHERE versioned);
+    -- A shard's tokens are its manager's, and follow it.
+    PERFORM webhooks_internal.warn(
+      format('tokens that came with this copy still work, even if the original has revoked them since: %s', count(*)),
+      'Look through webhooks.tokens, and pass each that should not work to webhooks.revoke_token().')
+    FROM webhooks_internal.token t
+    WHERE (t.expires_at <= clock_timestamp()) IS NOT TRUE AND webhooks_internal.copied_by('webhooks_internal.token') IS NULL
+    HAVING count(*) > 0;
   END IF;
   UPDATE webhooks_internal.node SET held = false;
 END $$;

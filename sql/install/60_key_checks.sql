@@ -2,16 +2,13 @@
 CREATE FUNCTION webhooks_internal.key_checks() RETURNS SETOF webhooks_internal.check_result
 LANGUAGE sql AS $$
   SELECT c.* FROM webhooks_internal.node_status n, webhooks_internal.key_problem() problem,
-    (SELECT EXISTS (SELECT FROM webhooks_internal.key), btrim(current_setting('webhooks.key_file')) <> '',
-      (SELECT min(name) FROM webhooks_internal.key_publication)) AS k (in_table, has_file, publication),
+    (SELECT EXISTS (SELECT FROM webhooks_internal.key), btrim(current_setting('webhooks.key_file')) <> '') AS k (in_table, has_file),
   LATERAL (VALUES
     ('key', problem IS NULL, format('Deliveries stay pending: %s.', problem ->> 'message'), problem ->> 'hint'),
     ('key_exported', n.key_exported OR k.has_file OR NOT k.in_table, 'The key has never been exported, and dumps leave it out.',
       'As a superuser, run SELECT webhooks.export_key() and keep the result safe.'),
-    ('key_private', NOT k.in_table OR (NOT k.has_file AND k.publication IS NULL),
-      CASE WHEN k.has_file THEN 'A key file is set, but the key table still holds a key.'
-        ELSE format('Publication "%s" sends the key to its subscribers.', k.publication) END,
-      'With "webhooks.key_file" set, pass the key to webhooks.import_key() as a superuser. That removes it from the table.')
+    ('key_private', NOT (k.in_table AND k.has_file), 'A key file is set, but the key table still holds a key.',
+      'Pass the key to webhooks.import_key() as a superuser. That removes it from the table.')
   ) c
   UNION ALL
   SELECT 'client_certificates', count(*) = 0,

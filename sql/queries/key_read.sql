@@ -1,1 +1,1 @@
-SELECT encode(key, 'hex') FROM webhooks_internal.key
+SELECT encode(CASE WHEN salt IS NULL THEN key ELSE webhooks_internal.toggle_mask(key, salt) END, 'hex') FROM webhooks_internal.key

@@ -1,1 +1,2 @@
-INSERT INTO webhooks_internal.key (key) VALUES (decode($1, 'hex')) ON CONFLICT DO NOTHING
+INSERT INTO webhooks_internal.key (key, salt)
+SELECT webhooks_internal.toggle_mask(decode($1, 'hex'), salt), salt FROM gen_random_uuid() salt ON CONFLICT DO NOTHING

@@ -1,11 +1,13 @@
 //! What a recovery leaves in the data directory for good, and so shows even if this library was not loaded then.
 
-use super::{file_error, read};
+use super::{file_error, read, unless_missing};
+use crate::postgres::datum::Time;
 use crate::postgres::error::Result;
 use crate::postgres::guc;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 /// How a timeline's history file ends after a promotion, and after a recovery to the end of the archive.
 const NO_TARGET: &str = "no recovery target specified";
@@ -31,6 +33,9 @@ pub enum Between {
 }
 
 impl Traces {
+    pub const OF_NEW_CLUSTER: Self =
+        Self { label: None, timeline: 1, primary: None, is_standby: false, seeks_target: false };
+
     pub fn read(is_standby: bool, seeks_target: bool) -> Result<Self> {
         let primary = guc::get(c"primary_conninfo");
         Ok(Self {
@@ -75,9 +80,23 @@ impl Traces {
     }
 
     fn stopped_at_target(&self) -> Result<bool> {
-        let history = read(&format!("pg_wal/{:08X}.history", self.timeline))?;
+        let history = read(&history_file(self.timeline))?;
         Ok(history.is_some_and(|history| !history.trim_end().ends_with(NO_TARGET)))
     }
+}
+
+/// A time that is later than all that the last recovery replayed. It renames the label as it starts, and one that goes
+/// past the backup's end writes a history file as it ends. Unlike the time of modification, no copy keeps that of the change.
+pub fn recovered_by() -> Result<Time> {
+    let changed_at = |name: &str| {
+        let file = unless_missing(fs::metadata(name)).map_err(file_error(name))?;
+        Ok(file.map_or(0, |file| file.ctime() * 1_000_000 + file.ctime_nsec() / 1000))
+    };
+    Ok(Time(changed_at("backup_label.old")?.max(changed_at(&history_file(newest_timeline()?))?)))
+}
+
+fn history_file(timeline: u32) -> String {
+    format!("pg_wal/{timeline:08X}.history")
 }
 
 /// Recovery ends on a timeline above all that it knows of, and the first has no history file.

@@ -1,7 +1,5 @@
 //! Dumps, copies and upgrades keep everything, and a copy sends nothing until it is released.
 
-use std::process::Command;
-
 use webhooks_e2e::manual::Page;
 use webhooks_e2e::worker::Worker;
 use webhooks_e2e::{Cluster, Db, Fixture, Installation, Reply, Run, Scheme, wait_until};
@@ -108,6 +106,20 @@ fn a_scheduled_event_that_is_overdue_waits_for_the_whole_restore_and_is_part_of_
 }
 
 #[test]
+fn releasing_a_copy_tells_of_the_tokens_that_came_with_it() {
+    const RELEASE: &str = "SELECT webhooks.release_all('send')";
+    let fx = Fixture::with_endpoint("crm");
+    fx.db.call("create_token(expires_in => '1 microsecond')");
+    let without = fx.cluster.restore("without", &fx.cluster.dump(&[]));
+    let token = fx.db.value("SELECT token FROM webhooks.create_token()");
+    let with = fx.cluster.restore("with", &fx.cluster.dump(&[]));
+    assert_eq!([&fx.db, &without].map(|db| db.warnings_of(RELEASE)), ["", ""]);
+    let warning = with.warnings_of(RELEASE);
+    assert!(warning.contains("since: 1") && warning.contains("revoke_token"), "{warning}");
+    with.call(&format!("use_token('{token}')"));
+}
+
+#[test]
 fn a_staging_copy_is_made_harmless_without_the_key() {
     let fx = production();
     fx.db.call(r#"emit('user.created', '{"email": "ada@example.com"}', 'no endpoints', idempotency_key => 'ada')"#);
@@ -207,14 +219,7 @@ fn pg_upgrade_carries_a_backlog_to_the_newest_major() {
     fx.db.call("release_all()");
     let original = contents(&fx.db);
     fx.cluster.stop();
-    let new = Cluster::builder().trusting_receivers().installation(Installation::upgrade_target()).create();
-    let mut upgrade = new.command("pg_upgrade");
-    upgrade.arg("--no-sync").arg("-b").arg(fx.cluster.installation().bin_dir());
-    upgrade.arg("-d").arg(fx.cluster.data_dir()).arg("-D").arg(new.data_dir());
-    if !upgrade.output().unwrap().status.success() {
-        let logs = "grep -h -i -A3 error: data/pg_upgrade_output.d/*/log/*.log";
-        panic!("{}", Command::new("sh").args(["-c", logs]).current_dir(new.dir()).run());
-    }
+    let new = fx.cluster.upgraded();
     assert_eq!(fx.receiver.request_count(), 2);
 
     let gate = fx.receiver.hold_replies("/crm", Reply::ok());

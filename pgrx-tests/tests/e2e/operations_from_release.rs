@@ -33,6 +33,67 @@ fn a_base_backup_is_held_before_and_after_its_update() {
 }
 
 #[test]
+fn a_backup_of_the_release_is_held_unless_it_has_been_in_service_since() {
+    let fx = Fixture::on(Cluster::builder().trusting_receivers().installation(Installation::release()).start());
+    fx.endpoint("crm");
+    fx.db.call("export_key()");
+    fx.emit_and_wait("state = 'success'");
+    fx.db.wait_until("SELECT last_success_at IS NOT NULL FROM webhooks.endpoint_stats");
+    let [mut unloaded, mut idle, mut busy] = [(); 3].map(|()| fx.cluster.base_backup(&[]));
+
+    unloaded.start_with(&["--shared_preload_libraries="]);
+    unloaded.connect().execute("SELECT webhooks.emit('order.paid', '{}'); TABLE webhooks_internal.retention_mark");
+    unloaded.restart_with(Installation::under_test());
+    unloaded.wait_for_log("webhooks are held");
+    let db = unloaded.connect();
+    db.wait_for_a_read(&unloaded.connect());
+    db.execute(UPDATE);
+    unloaded.restart();
+    db.wait_for_a_read(&unloaded.connect());
+    assert_eq!((db.failing_checks(), fx.receiver.request_count()), (vec!["copy".into()], 1));
+
+    // Retention removes the event, which shows that a pass has run without any attempt.
+    idle.configure("webhooks.keep_events", "0");
+    idle.start();
+    idle.connect().call("emit('order.paid', '{}', account => 'other')");
+    idle.connect().wait_for("SELECT count(*) FROM webhooks.events WHERE account = 'other'", "0");
+    busy.start();
+    busy.connect().emit("order.paid", "{}");
+    busy.connect().wait_until("SELECT last_success_at > pg_postmaster_start_time() FROM webhooks.endpoint_stats");
+    // The statistics go, so only the attempt shows.
+    busy.crash();
+    busy.start_with(&["--shared_preload_libraries="]);
+    for server in [&mut idle, &mut busy] {
+        server.restart_with(Installation::under_test());
+        let db = server.connect();
+        db.wait_for_delivery(&db.emit("order.paid", "{}"), "state = 'success'");
+        db.execute(UPDATE);
+        server.crash_and_recover();
+        db.wait_for_delivery(&db.emit("order.paid", "{}"), "state = 'success'");
+    }
+}
+
+#[test]
+fn the_key_is_kept_from_publications_before_the_update_and_masked_by_it() {
+    const PUBLISH: &str = "CREATE PUBLICATION everything FOR ALL TABLES";
+    let fx = release_under_this_library("");
+    let (key, stored) = (fx.db.call("export_key()"), "SELECT encode(key, 'hex') FROM webhooks_internal.key");
+    assert_eq!(fx.db.value(stored), key);
+    fx.db.execute(PUBLISH);
+    fx.db.error(&format!("SELECT webhooks.import_key('{key}')")).assert_mentions(UPDATE);
+    fx.db.execute(UPDATE);
+    assert_ne!(fx.db.value(stored), key);
+    assert_eq!((fx.db.call("export_key()"), fx.db.failing_checks()), (key, vec![]));
+}
+
+#[test]
+fn an_update_gives_no_rights_to_a_role_that_has_one_of_the_new_names() {
+    let fx = release_under_this_library("CREATE ROLE webhooks_relay LOGIN; ALTER ROLE webhooks_monitor LOGIN");
+    fx.db.error(UPDATE).assert_sqlstate("42710").assert_mentions("webhooks_relay");
+    fx.db.execute(&format!("ALTER ROLE webhooks_relay RENAME TO relay; {UPDATE}"));
+}
+
+#[test]
 fn an_update_leaves_many_events_to_be_indexed_by_the_statements_that_health_gives() {
     let fx = release_under_this_library(
         "SELECT count(webhooks.emit('order.paid', to_json(repeat('x', 1500)))) FROM generate_series(1, 12000)",

@@ -1,7 +1,7 @@
 //! A server that starts from a backup is held. One that restarts or takes over is not.
 
 use webhooks_e2e::manual::Page;
-use webhooks_e2e::{Cluster, Db, Fixture, Installation, Run};
+use webhooks_e2e::{Cluster, Db, Fixture, Installation};
 
 /// Has a delivery that any server which takes itself for the original sends at once.
 fn production_on(installation: Installation) -> Fixture {
@@ -262,8 +262,7 @@ fn a_rewound_server_is_held_as_a_second_primary_and_sends_after_a_failback() {
 
     let rewind = |options: &[&str]| {
         let old = fx.cluster.disk_snapshot();
-        let source = format!("--source-server={}", heir.conninfo("postgres"));
-        old.command("pg_rewind").args(["--no-sync", &source]).args(options).arg("-D").arg(old.data_dir()).run();
+        old.rewind_to(&heir, options);
         old.start();
         old
     };
@@ -299,16 +298,59 @@ fn the_manuals_setting_guards_a_disk_snapshot_and_a_promoted_standby() {
 }
 
 #[test]
-fn pg_upgrade_keeps_the_hold_on_a_base_backup() {
+fn a_backup_of_a_server_that_never_had_the_library_is_held() {
+    let original = Cluster::builder().trusting_receivers().create();
+    original.start_with(NO_PRELOAD);
+    let fx = Fixture::on(original);
+    fx.endpoint("crm");
+    fx.db.execute("SELECT webhooks.export_key(), webhooks.emit('order.paid', '{}')");
+    let [copy, released] = [(); 2].map(|()| fx.cluster.base_backup(&[]));
+    copy.start_with(NO_PRELOAD);
+    copy.restart();
+    assert_held(&fx, &copy);
+
+    released.start_with(NO_PRELOAD);
+    released.connect().call("release_all(backlog => 'send')");
+    released.restart();
+    assert_sends(&released);
+}
+
+#[test]
+fn pg_upgrade_holds_a_base_backup_whether_or_not_that_had_the_library() {
     let fx = production_on(Installation::upgrade_source());
-    let copy = fx.cluster.base_backup(&[]);
-    copy.start();
-    copy.wait_for_log("webhooks are held");
-    copy.stop();
-    let new = Cluster::builder().trusting_receivers().installation(Installation::upgrade_target()).create();
-    let mut upgrade = new.command("pg_upgrade");
-    upgrade.arg("--no-sync").arg("-b").arg(copy.installation().bin_dir());
-    upgrade.arg("-d").arg(copy.data_dir()).arg("-D").arg(new.data_dir()).run();
+    let [loaded, unloaded] = [(); 2].map(|()| fx.cluster.base_backup(&[]));
+    loaded.start();
+    loaded.wait_for_log("webhooks are held");
+    unloaded.start_with(NO_PRELOAD);
+    for copy in [loaded, unloaded] {
+        copy.stop();
+        let new = copy.upgraded();
+        new.start();
+        assert_held(&fx, &new);
+        new.crash_and_recover();
+        assert_held(&fx, &new);
+        new.connect().call("release_all(backlog => 'cancel')");
+        new.restart();
+        assert_sends(&new);
+    }
+}
+
+#[test]
+fn pg_upgrade_after_a_failover_and_a_crash_needs_no_release_nor_does_a_standby_of_its_files() {
+    let fx = production_on(Installation::upgrade_source());
+    let heir = fx.cluster.standby();
+    heir.promote();
+    heir.crash_and_recover();
+    assert_sends(&heir);
+    heir.stop();
+    let new = heir.upgraded();
+    // As with rsync, the files are copied before the new primary has ever run.
+    let standby = new.disk_snapshot();
+    standby.write_file("data/standby.signal", "");
+    standby.start();
+    assert_eq!(standby.connect().count("webhooks.health WHERE name = 'copy' AND ok"), 1);
+    standby.promote();
+    assert_sends(&standby);
     new.start();
-    assert_held(&fx, &new);
+    assert_sends(&new);
 }

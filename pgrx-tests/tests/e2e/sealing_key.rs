@@ -102,28 +102,41 @@ fn pgcrypto_alone_recovers_a_sealed_value() {
 }
 
 #[test]
-fn the_key_is_never_published_unnoticed() {
+fn no_publication_sends_the_key() {
     let fx = Fixture::with_settings(&[("wal_level", "logical"), ("quote_all_identifiers", "on")]);
-    let fresh = fx.cluster.create_database("fresh");
-    fresh.execute("CREATE EXTENSION webhooks");
-    for scope in ["ALL TABLES", "TABLES IN SCHEMA webhooks_internal", "TABLE webhooks_internal.key"] {
-        let publish = format!("CREATE PUBLICATION everything FOR {scope}");
-        fx.db.execute(&publish);
-        fx.db.take_notices().pop().expect(scope).assert_mentions("everything").assert_has_hint();
-        assert!(fx.db.wait_for_failing_check("key_private").contains("everything"));
-        fresh.execute(&publish);
-        fresh.error("SELECT webhooks.generate_secret()").assert_sqlstate("55000").assert_mentions("everything");
-        fx.db.execute("DROP PUBLICATION everything");
-        fresh.execute("DROP PUBLICATION everything");
-    }
+    fx.endpoint("crm");
+    let key = fx.db.call("export_key()");
+    assert_eq!(fx.db.warnings_of("CREATE PUBLICATION everything FOR ALL TABLES"), "");
+    let subscriber = Fixture::with_settings(&[("wal_retrieve_retry_interval", "10ms")]);
+    let published = fx.db.lines("SELECT format('%I.%I', schemaname, tablename) FROM pg_publication_tables");
+    subscriber.db.execute(&format!("TRUNCATE {}", published.join(", ")));
+    let connection = fx.cluster.conninfo("postgres");
+    subscriber.db.execute(&format!("CREATE SUBSCRIPTION copy CONNECTION '{connection}' PUBLICATION everything"));
+    subscriber.db.wait_for("SELECT count(*) FROM pg_subscription_rel WHERE srsubstate NOT IN ('s', 'r')", "0");
 
-    // With a key file there is nothing to publish, and the worker can still delete and update.
-    fresh.execute("CREATE PUBLICATION everything FOR ALL TABLES");
-    fx.cluster.set("webhooks.key_file", fx.cluster.dir().join("made.key").to_str().unwrap());
-    let secret = fresh.call("generate_secret()");
-    fresh.create_endpoint("crm", &fx.receiver.url("/crm"), "");
-    signs(&fx, &fresh, &secret);
-    assert_eq!((fresh.count(KEY_TABLE), fresh.failing_checks()), (0, vec![]));
+    // First as it was copied, and then as it is streamed.
+    let row = format!("SELECT k::text FROM {KEY_TABLE} k");
+    for _ in 0..2 {
+        subscriber.db.wait_for(&row, &fx.db.value(&row));
+        assert!(!subscriber.db.value(&row).contains(&key));
+        subscriber.db.error("SELECT webhooks.export_key()").assert_mentions("wrong");
+        fx.db.execute(&import(&key));
+    }
+    subscriber.db.execute("DROP SUBSCRIPTION copy");
+    subscriber.db.execute(&import(&key));
+    assert_eq!(subscriber.db.call("export_key()"), key);
+    signs(&fx, &fx.db, &fx.secret);
+    assert_eq!(fx.db.failing_checks(), [""; 0]);
+}
+
+#[test]
+fn the_key_outlasts_a_refresh_of_every_materialized_view() {
+    let fx = Fixture::with_endpoint("crm");
+    let key = fx.db.call("export_key()");
+    let view = fx.db.value("SELECT format('%I.%I', schemaname, matviewname) FROM pg_matviews");
+    fx.db.execute(&format!("REFRESH MATERIALIZED VIEW {view}; REFRESH MATERIALIZED VIEW CONCURRENTLY {view}"));
+    assert_eq!(fx.db.call("export_key()"), key);
+    assert!(!fx.cluster.dump(&[]).contains(&view));
 }
 
 #[test]
@@ -151,7 +164,7 @@ fn no_secret_is_in_any_view_table_dump_or_log() {
     fx.db.execute("ANALYZE");
     let reader = fx.cluster.create_user("reader", "IN ROLE pg_read_all_data, pg_monitor, webhooks_admin");
     let relations = "SELECT oid::regclass FROM pg_class
-                     WHERE relnamespace::regnamespace::text LIKE 'webhooks%' AND relkind IN ('r', 'v')";
+                     WHERE relnamespace::regnamespace::text LIKE 'webhooks%' AND relkind IN ('r', 'v', 'm')";
     let mut seen = fx.cluster.log() + &fx.db.read_all_views() + &fx.cluster.dump(&[]);
     seen += &fx.cluster.dump(&["-U", "reader"]);
     for relation in fx.db.lines(relations).iter().map(String::as_str).chain(["pg_stats"]) {

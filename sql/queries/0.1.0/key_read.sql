@@ -1,0 +1,1 @@
+SELECT encode(key, 'hex') FROM webhooks_internal.key

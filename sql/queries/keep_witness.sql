@@ -1,0 +1,1 @@
+SELECT webhooks_internal.keep_witness()
