@@ -40,7 +40,8 @@ pub fn detect() -> Result<()> {
     let finding = if is_standby {
         last_start()?.map_or(Ok(Between::Failover), |earlier| traces.inherited_since(&earlier))?
     } else if is_recovering || has("backup_label") {
-        Between::BackupStart(format!("{:032x}", rand::random::<u128>()))
+        // Not `rand::random`: every session would inherit the postmaster's generator, and draw the same numbers.
+        Between::BackupStart(hex::encode(crate::delivery::sealing::random_bytes::<16>()))
     } else {
         since_last_start(&traces)?
     };
