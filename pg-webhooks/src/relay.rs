@@ -99,13 +99,13 @@ impl Relay {
                 Claim::Changed => say("waiting, since the hub knows another database as this source: \
                     if this one replaces it, run webhooks.accept_source() there"),
                 Claim::Claimed(record) => {
-                    let Some(tally) = outbox.attach(&record).await? else {
+                    let Some(progress) = outbox.attach(&record).await? else {
                         say("the source has gone back in time, as after a recovery from a backup");
                         continue;
                     };
-                    outbox.clear(&tally, &record.last_batch).await?;
+                    outbox.clear(&progress, &record.last_batch).await?;
                     let mut pump =
-                        Pump::new(&outbox, &hub, description, record.step, tally, self.lease.renewal_interval());
+                        Pump::new(&outbox, &hub, description, record.step, progress, self.lease.renewal_interval());
                     loop {
                         pump.turn().await?;
                         say("relaying");

@@ -9,6 +9,17 @@ BEGIN
     (jsonb_build_object('endpoint', about.id, 'message', message) || facts)::text);
 END $$;
 
+-- Why these failures in a row pause an endpoint, or null if they do not.
+CREATE FUNCTION webhooks_internal.pause_reason(profile webhooks_internal.profile, is_gone boolean, failures bigint, failing_since timestamptz)
+RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT CASE
+    WHEN is_gone AND profile.pause_on_gone THEN 'because it answered 410 Gone'
+    WHEN num_nonnulls(profile.pause_after, profile.pause_after_failing_for) > 0 AND failures >= coalesce(profile.pause_after, 1)
+      AND (profile.pause_after_failing_for IS NULL OR failing_since <= now() - profile.pause_after_failing_for)
+      THEN CASE failures WHEN 1 THEN 'after 1 failed attempt' ELSE format('after %s failed attempts in a row', failures) END
+  END
+$$;
+
 CREATE FUNCTION webhooks_internal.pause(target webhooks_internal.endpoint, reason text, last_error text) RETURNS void
 LANGUAGE sql AS $$
   UPDATE webhooks_internal.endpoint_state SET paused = true WHERE endpoint = target.key;
@@ -43,13 +54,13 @@ LANGUAGE sql STABLE RETURN CASE
   ELSE '{0,0}'
 END;
 
--- Adds the worker's tallies to the endpoints' counts, and acts on what they then say.
-CREATE FUNCTION webhooks_internal.add_tallies(counted jsonb) RETURNS void
+-- Adds the worker's new counts to the endpoints' totals, and acts on what those then say.
+CREATE FUNCTION webhooks_internal.add_counts(counted jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   -- Without the endpoints that are deleted, or whose counts delete_account is removing.
-  tallies webhooks_internal.tally[] := ARRAY(
-    SELECT t FROM jsonb_populate_recordset(NULL::webhooks_internal.tally, counted) t
+  counts webhooks_internal.new_counts[] := ARRAY(
+    SELECT t FROM jsonb_populate_recordset(NULL::webhooks_internal.new_counts, counted) t
     WHERE (SELECT e.deleted_at IS NULL FROM webhooks_internal.endpoint e WHERE e.key = t.endpoint) AND coalesce(
       (SELECT true FROM webhooks_internal.endpoint_state s WHERE s.endpoint = t.endpoint FOR NO KEY UPDATE SKIP LOCKED),
       (SELECT false FROM webhooks_internal.endpoint_state s WHERE s.endpoint = t.endpoint),
@@ -57,7 +68,7 @@ DECLARE
   troubled record;
 BEGIN
   INSERT INTO webhooks_internal.endpoint_state (endpoint, resumes)
-  SELECT t.endpoint, 0 FROM unnest(tallies) t ON CONFLICT DO NOTHING;
+  SELECT t.endpoint, 0 FROM unnest(counts) t ON CONFLICT DO NOTHING;
   UPDATE webhooks_internal.endpoint_state s SET
     resumes = e.resumes,
     paused = s.paused AND s.resumes = e.resumes,
@@ -76,20 +87,15 @@ BEGIN
       FROM (SELECT webhooks_internal.carried(s.period_successes, s.period_start, now()), webhooks_internal.carried(s.period_failures, s.period_start, now()),
         webhooks_internal.carried(s.period_total_ms, s.period_start, now()), webhooks_internal.carried(s.period_max_ms, s.period_start, now())
       ) AS periods (good, bad, total, most))
-  FROM unnest(tallies) t, LATERAL (SELECT e.resumes FROM webhooks_internal.endpoint e WHERE e.key = t.endpoint LIMIT 1) e
+  FROM unnest(counts) t, LATERAL (SELECT e.resumes FROM webhooks_internal.endpoint e WHERE e.key = t.endpoint LIMIT 1) e
   WHERE s.endpoint = t.endpoint;
-  PERFORM webhooks_internal.add_activity(tallies);
+  PERFORM webhooks_internal.add_activity(counts);
 
   FOR troubled IN
     SELECT e AS target, t.last_error, t.dead, t.dead_count,
       t.dead_count > 0 AND coalesce(s.dead_announced_at, '-infinity') < now() - interval '1 minute' AS announces_dead,
-      CASE WHEN s.paused OR NOT e.active THEN NULL
-        WHEN t.gone AND p.pause_on_gone THEN 'because it answered 410 Gone'
-        WHEN num_nonnulls(p.pause_after, p.pause_after_failing_for) > 0 AND s.consecutive_failures >= coalesce(p.pause_after, 1)
-          AND (p.pause_after_failing_for IS NULL OR s.failing_since <= now() - p.pause_after_failing_for)
-          THEN CASE s.consecutive_failures WHEN 1 THEN 'after 1 failed attempt' ELSE format('after %s failed attempts in a row', s.consecutive_failures) END
-      END AS pause_reason
-    FROM unnest(tallies) t
+      CASE WHEN e.active AND NOT s.paused THEN webhooks_internal.pause_reason(p, t.gone, s.consecutive_failures, s.failing_since) END AS pause_reason
+    FROM unnest(counts) t
     JOIN webhooks_internal.endpoint e ON e.key = t.endpoint
     JOIN webhooks_internal.endpoint_state s ON s.endpoint = t.endpoint
     JOIN webhooks_internal.profile p ON p.name = e.profile

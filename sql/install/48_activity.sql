@@ -1,13 +1,13 @@
 
 -- The sums for all endpoints are kept under the key 0, which no endpoint has.
-CREATE FUNCTION webhooks_internal.add_activity(tallies webhooks_internal.tally[]) RETURNS void
+CREATE FUNCTION webhooks_internal.add_activity(counts webhooks_internal.new_counts[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
   INSERT INTO webhooks_internal.activity AS a
   SELECT date_bin('1 minute', now(), 'epoch'), t.successes, t.failures, t.total_ms, t.max_ms, t.endpoint, false
   FROM (
-    SELECT endpoint, successes, failures, total_ms, max_ms FROM unnest(tallies)
-    UNION ALL SELECT 0, sum(successes), sum(failures), sum(total_ms), max(max_ms) FROM unnest(tallies)
+    SELECT endpoint, successes, failures, total_ms, max_ms FROM unnest(counts)
+    UNION ALL SELECT 0, sum(successes), sum(failures), sum(total_ms), max(max_ms) FROM unnest(counts)
   ) t WHERE t.successes + t.failures > 0
   ON CONFLICT ON CONSTRAINT activity_pkey DO UPDATE SET successes = a.successes + excluded.successes, failures = a.failures + excluded.failures,
     total_ms = a.total_ms + excluded.total_ms, max_ms = greatest(a.max_ms, excluded.max_ms);

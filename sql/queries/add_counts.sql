@@ -1,1 +1,1 @@
-SELECT webhooks_internal.add_tallies($1)
+SELECT webhooks_internal.add_counts($1)

@@ -113,7 +113,7 @@ impl Statistics {
     pub fn write(&self, endpoints: &[EndpointKey]) {
         if !endpoints.is_empty() {
             let counts: Vec<_> = endpoints.iter().map(|endpoint| &self.counts[endpoint]).collect();
-            query!("add_counts").run(&[&Jsonb::of(&counts)]);
+            query!("add_counts", until_updated: "0.1.0/add_counts").run(&[&Jsonb::of(&counts)]);
         }
     }
 

@@ -18,14 +18,14 @@ pub struct Receipt {
 
 /// The hub that an outbox feeds, and how many batches have left it. The two databases must agree on both.
 #[derive(PartialEq)]
-pub struct Tally {
+pub struct Progress {
     pub hub: String,
     pub batches: i64,
 }
 
 impl Batch {
-    pub fn tally(&self) -> Option<Tally> {
-        Some(Tally { hub: self.0.get::<_, Option<_>>("hub")?, batches: self.0.get("batches") })
+    pub fn progress(&self) -> Option<Progress> {
+        Some(Progress { hub: self.0.get::<_, Option<_>>("hub")?, batches: self.0.get("batches") })
     }
 
     pub fn numbers(&self) -> Vec<i64> {

@@ -1,6 +1,6 @@
 //! The source's side: the functions of `source.sql`.
 
-use super::batch::{Batch, Receipt, Tally};
+use super::batch::{Batch, Progress, Receipt};
 use super::call::{Argument, Failure, call};
 use super::hub::Record;
 use crate::connection::Target;
@@ -50,12 +50,12 @@ impl Outbox {
     }
 
     /// `None` if the outbox has gone back in time, and so has a new identity now.
-    pub async fn attach(&self, Record { hub, batches, last_batch, .. }: &Record) -> Result<Option<Tally>> {
+    pub async fn attach(&self, Record { hub, batches, last_batch, .. }: &Record) -> Result<Option<Progress>> {
         let has_last_batch = !last_batch.ids.is_empty();
         let arguments: [Argument; 3] = [(hub, Type::TEXT), (batches, Type::INT8), (&has_last_batch, Type::BOOL)];
         let row = self.call("SELECT webhooks_outbox.attach($1, $2, $3)", &arguments).await;
         let batches: Option<i64> = row.context("could not take events from the source")?.get(0);
-        Ok(batches.map(|batches| Tally { hub: hub.clone(), batches }))
+        Ok(batches.map(|batches| Progress { hub: hub.clone(), batches }))
     }
 
     pub async fn read(&self, place: Option<&Value>, max_rows: i32) -> Result<Batch> {
@@ -64,12 +64,12 @@ impl Outbox {
         row.map(Batch).context("could not read the source's outbox")
     }
 
-    pub async fn clear(&self, tally: &Tally, Receipt { numbers, ids, reasons }: &Receipt) -> Result<()> {
+    pub async fn clear(&self, progress: &Progress, Receipt { numbers, ids, reasons }: &Receipt) -> Result<()> {
         if !ids.is_empty() {
             let sql = "SELECT webhooks_outbox.clear($1, $2, $3, $4, $5)";
             let arguments: [Argument; 5] = [
-                (&tally.hub, Type::TEXT),
-                (&tally.batches, Type::INT8),
+                (&progress.hub, Type::TEXT),
+                (&progress.batches, Type::INT8),
                 (numbers, Type::INT8_ARRAY),
                 (ids, Type::TEXT_ARRAY),
                 (reasons, Type::TEXT_ARRAY),

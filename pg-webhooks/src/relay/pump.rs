@@ -2,7 +2,7 @@
 //!
 //! Each of the three is durable before the next begins. So at most one batch is in both databases, and the hub knows which.
 
-use super::batch::{Batch, Receipt, Tally};
+use super::batch::{Batch, Progress, Receipt};
 use super::call::Failure;
 use super::hub::Hub;
 use super::outbox::{Description, Outbox};
@@ -24,7 +24,7 @@ pub struct Pump<'a> {
     hub: &'a Hub<'a>,
     source: Description,
     step: i64,
-    tally: Tally,
+    progress: Progress,
     place: Option<Value>,
     max_rows: i32,
     report_interval: Duration,
@@ -39,7 +39,7 @@ impl<'a> Pump<'a> {
         hub: &'a Hub,
         source: Description,
         step: i64,
-        tally: Tally,
+        progress: Progress,
         report_interval: Duration,
     ) -> Self {
         let now = Instant::now();
@@ -49,7 +49,7 @@ impl<'a> Pump<'a> {
             hub,
             source,
             step,
-            tally,
+            progress,
             place: None,
             max_rows: MAX_ROWS,
             report_interval,
@@ -74,18 +74,18 @@ impl<'a> Pump<'a> {
             batch.server_run() == self.source.server_run,
             "the source has restarted, or its outbox was reset or replaced"
         );
-        ensure!(batch.tally().as_ref() == Some(&self.tally), "another relay or hub has taken over the source's outbox");
+        ensure!(batch.progress().as_ref() == Some(&self.progress), "another relay or hub has taken over the source's outbox");
         let count = batch.numbers().len();
         if count > 0 {
             self.last_event = now;
         }
         if count > 0 || is_report_due {
-            match self.hub.feed(self.step, self.tally.batches, &batch, self.source.set_aside).await {
+            match self.hub.feed(self.step, self.progress.batches, &batch, self.source.set_aside).await {
                 Err(failure) if count > 0 && is_about_an_event(&failure) => {
                     return self.single_out(&batch, &failure).await;
                 }
                 receipt => {
-                    self.tally.batches += i64::from(count > 0);
+                    self.progress.batches += i64::from(count > 0);
                     self.clear(&receipt.context("could not feed the hub")?).await?;
                 }
             }
@@ -111,7 +111,7 @@ impl<'a> Pump<'a> {
     }
 
     async fn clear(&mut self, receipt: &Receipt) -> Result<()> {
-        self.outbox.clear(&self.tally, receipt).await?;
+        self.outbox.clear(&self.progress, receipt).await?;
         let refused = receipt.reasons.iter().flatten().count();
         if refused > 0 {
             // They are counted anew, since some may have been counted before they were sent again.

@@ -82,7 +82,7 @@ pub fn overhead(lab: &Lab) -> Vec<Row> {
         let ours = Ours::new(lab);
         ours.create_endpoints(endpoints, &lab.nginx.url("/"), "events => ARRAY['order.' || n]");
         if !is_used {
-            ours.execute("CREATE OR REPLACE FUNCTION webhooks_internal.add_activity(tallies webhooks_internal.tally[]) RETURNS void LANGUAGE sql AS ''");
+            ours.execute("CREATE OR REPLACE FUNCTION webhooks_internal.add_activity(counts webhooks_internal.new_counts[]) RETURNS void LANGUAGE sql AS ''");
         }
         let start = ours.value("SELECT pg_current_wal_insert_lsn()");
         // Only an omitted account is looked up.

@@ -1,0 +1,1 @@
+SELECT webhooks_internal.add_tallies($1)
