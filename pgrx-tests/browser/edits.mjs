@@ -67,7 +67,7 @@ await run({
     await signIn(page, "clash");
     await follow(page, "Edit");
     await page.getByText("Delivery options").click();
-    for (const [name, value] of [["description", "Mine"], ["batch_size", "10"], ["max_concurrency", ""]]) await page.locator(`#${name}`).fill(value);
+    for (const [name, value] of [["description", "Mine"], ["batch_size", "10"], ["max_concurrency", "16"]]) await page.locator(`#${name}`).fill(value);
     await button(page, "Add header").click();
     await page.getByLabel("Header name").fill("x-key");
     await page.getByLabel("Header value").fill("mine");
@@ -82,7 +82,7 @@ await run({
     await page.locator("#template").fill("");
     await save(page);
     const columns = "description, batch_size, template IS NULL, max_concurrency, header_names, filter ?& '{region,product}'";
-    assert.equal(await stored("clash", columns), "Mine|10|t|64|{x-key}|t");
+    assert.equal(await stored("clash", columns), "Mine|10|t|16|{x-key}|t");
   },
 
   async "a secret that is the operator's has no button, and each new token warns of it"(page) {
@@ -141,7 +141,7 @@ await run({
   async "a mistake in a folded option is shown beside it"(page) {
     await addEndpoint("options", "folded");
     await signIn(page, "options");
-    for (const [name, value] of [["rate_limit", "1,5"], ["max_concurrency", "many"], ["max_concurrency", "100"]]) {
+    for (const [name, value] of [["rate_limit", "1,5"], ["max_concurrency", ""], ["max_concurrency", "many"], ["max_concurrency", "100"]]) {
       await page.goto(`${site}/accounts/options/endpoints/folded/edit`);
       await page.getByText("Delivery options").click();
       await page.locator(`#${name}`).fill(value);

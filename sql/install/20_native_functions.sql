@@ -37,6 +37,8 @@ CREATE FUNCTION webhooks_internal.enqueue(event_id text, subject text, size inte
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_enqueue';
 CREATE FUNCTION webhooks_internal.latest_deliveries(event_ids text[], endpoint integer)
 RETURNS text[] LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_latest_deliveries';
+CREATE FUNCTION webhooks_internal.schedule_bucket(account text)
+RETURNS integer LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_schedule_bucket';
 CREATE FUNCTION webhooks_internal.queue_due_events()
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_queue_due_events';
 CREATE FUNCTION webhooks_internal.emit_notice(account text, type text, subject text, data text)

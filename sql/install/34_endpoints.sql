@@ -73,6 +73,10 @@ LANGUAGE sql AS $$
   SELECT;
 $$;
 
+-- Also the most that an account's token may choose.
+CREATE FUNCTION webhooks_internal.default_concurrency() RETURNS integer
+LANGUAGE sql IMMUTABLE RETURN 64;
+
 CREATE FUNCTION webhooks_internal.resubscribe(account text, endpoint integer, old_events text[], new_events text[]) RETURNS void
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
@@ -88,7 +92,7 @@ COMMENT ON COLUMN webhooks.new_endpoint.secret IS 'Its own secret, shown only no
 
 CREATE FUNCTION webhooks.create_endpoint(url text, events text[] DEFAULT '{*}', headers jsonb DEFAULT NULL, id text DEFAULT NULL,
   account text DEFAULT 'default', profile text DEFAULT 'default', active boolean DEFAULT true, filter jsonb DEFAULT NULL,
-  description text DEFAULT NULL, secret text DEFAULT NULL, internal boolean DEFAULT false, max_concurrency integer DEFAULT 64,
+  description text DEFAULT NULL, secret text DEFAULT NULL, internal boolean DEFAULT false, max_concurrency integer DEFAULT NULL,
   rate_limit double precision DEFAULT NULL, ordered boolean DEFAULT false, if_not_exists boolean DEFAULT false,
   oauth2 jsonb DEFAULT NULL, client_certificate text DEFAULT NULL, client_key text DEFAULT NULL, ca_certificate text DEFAULT NULL,
   template jsonb DEFAULT NULL, batch_size integer DEFAULT NULL, batch_wait interval DEFAULT NULL)
@@ -126,8 +130,8 @@ BEGIN
       PERFORM webhooks_internal.claim_database();
     END IF;
     INSERT INTO webhooks_internal.endpoint VALUES (key, account, id, revision, chosen.name, CASE WHEN has_own_secret THEN key ELSE 0 END,
-      events, filter, nullif(description, ''), active, false, 0, 0, coalesce(ordered, false), coalesce(max_concurrency, 64), nullif(rate_limit, 0),
-      clock_timestamp(), clock_timestamp(), NULL)
+      events, filter, nullif(description, ''), active, false, 0, 0, coalesce(ordered, false),
+      coalesce(max_concurrency, webhooks_internal.default_concurrency()), nullif(rate_limit, 0), clock_timestamp(), clock_timestamp(), NULL)
     ON CONFLICT DO NOTHING;
     IF FOUND THEN
       PERFORM webhooks_internal.resubscribe(account, key, '{}', events);

@@ -15,8 +15,9 @@ BEGIN
     PERFORM webhooks_internal.fail('42501', 'profile', format('this token may not choose profile "%s"', NEW.profile),
       hint => 'Choose a built-in profile, or one that the token names.');
   END IF;
-  IF NEW.max_concurrency > 64 AND NEW.max_concurrency IS DISTINCT FROM OLD.max_concurrency THEN
-    PERFORM webhooks_internal.fail('42501', 'max_concurrency', 'an account''s token may set max_concurrency to at most 64');
+  IF NEW.max_concurrency > webhooks_internal.default_concurrency() AND NEW.max_concurrency IS DISTINCT FROM OLD.max_concurrency THEN
+    PERFORM webhooks_internal.fail('42501', 'max_concurrency',
+      format('an account''s token may set max_concurrency to at most %s', webhooks_internal.default_concurrency()));
   END IF;
   -- The application's sessions parse the filters again after any change to an endpoint.
   IF octet_length(NEW.filter::text) > 4096 AND NEW.filter IS DISTINCT FROM OLD.filter THEN

@@ -26,7 +26,7 @@ BEGIN
     SELECT count(*), array_agg(gone.id) FILTER (WHERE gone.is_scheduled) INTO event_count, scheduled FROM gone;
   END IF;
   -- One pass through the account's bucket. IS TRUE has the ids hashed, and not joined.
-  DELETE FROM webhooks_internal.scheduled s WHERE scheduled IS NOT NULL AND s.bucket = get_byte(sha256(convert_to(account, 'UTF8')), 7)
+  DELETE FROM webhooks_internal.scheduled s WHERE scheduled IS NOT NULL AND s.bucket = webhooks_internal.schedule_bucket(account)
     AND (s.event_id IN (SELECT unnest(scheduled))) IS TRUE;
   PERFORM webhooks_internal.delete_pending(batch) FROM webhooks_internal.pending_ids(keys) batch;
   WITH gone AS (DELETE FROM webhooks_internal.history h WHERE h.endpoint = ANY (keys) RETURNING h.id, h.attempts, h.attempted_at)

@@ -6,6 +6,7 @@ use super::{Delivery, digest, next_state_version, routing_to, wakeup};
 use crate::board;
 use crate::id::{EndpointKey, Id};
 use crate::postgres::datum::{Text, Time};
+use crate::postgres::error::Result;
 use crate::postgres::extension;
 use crate::postgres::inserter::Inserter;
 use crate::postgres::spi::Row;
@@ -16,7 +17,7 @@ use std::time::SystemTime;
 /// Stands on the board for the waiting events, as an endpoint's key does for its queue.
 pub const KEY: EndpointKey = -1;
 
-/// Buckets are stored, and `delete_account` works one out too, so this must never change.
+/// Buckets are stored, so this must never change.
 const BUCKETS: i32 = 256;
 const STEP: usize = 200;
 /// The worker reads nothing during a step, so one ends after the event that brings it to this many deliveries.
@@ -82,9 +83,18 @@ impl Places {
     }
 }
 
+sql_functions! {
+    fn schedule_bucket(account: Text) -> Result<i32> {
+        Ok(bucket_of(&account))
+    }
+}
+
+fn bucket_of(account: &str) -> i32 {
+    digest(account).rem_euclid(BUCKETS.into()) as i32
+}
+
 pub(super) fn add(event: Id, account: &str, send_at: Time, source_time: Option<Time>) {
-    let bucket = digest(account).rem_euclid(BUCKETS.into()) as i32;
-    SCHEDULED.with(|table| table.insert(&[&send_at, &board::unique_time(), &event, &bucket, &source_time]));
+    SCHEDULED.with(|table| table.insert(&[&send_at, &board::unique_time(), &event, &bucket_of(account), &source_time]));
     wakeup::queued(KEY, send_at);
 }
 

@@ -12,14 +12,12 @@ use crate::serve::problem::Problem;
 use serde_json::{Map, json};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// What `create_endpoint` gives unless it is told otherwise.
-pub const USUAL_CONCURRENCY: &str = "64";
 /// Each with the value that a blank field stands for.
 const TEXTS: [(&str, &str); 7] = [
     ("url", ""),
     ("description", ""),
     ("rate_limit", "0"),
-    ("max_concurrency", USUAL_CONCURRENCY),
+    ("max_concurrency", ""),
     ("template", "null"),
     ("batch_size", "0"),
     ("batch_wait", "0"),

@@ -3,7 +3,7 @@
 use super::controls::Form;
 use super::parts::{badge, capitalized, text};
 use crate::serve::pages::draft;
-use crate::serve::pages::edit::{OAUTH2_OPTIONS, USUAL_CONCURRENCY};
+use crate::serve::pages::edit::OAUTH2_OPTIONS;
 use crate::serve::pages::fields::Fields;
 use crate::serve::pages::rows::{Endpoint, EventType};
 use crate::serve::pages::visit::Visit;
@@ -129,7 +129,7 @@ fn options(form: &Form, is_saved: bool) -> Markup {
             .form {
                 .halves {
                     (form.text("rate_limit", label("rate_limit"), "No limit", ""))
-                    (form.text("max_concurrency", label("max_concurrency"), USUAL_CONCURRENCY, ""))
+                    (form.text("max_concurrency", label("max_concurrency"), if is_saved { "" } else { "Default" }, ""))
                 }
                 (form.checkbox("ordered", "on", html! { "In order" }, "Events about one subject are sent one at a time, oldest first."))
                 .halves {
