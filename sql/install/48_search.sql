@@ -15,62 +15,7 @@ BEGIN
     LIMIT most);
 END $$;
 
--- The index ranges that hold an endpoint's deliveries in the order of their times.
-CREATE VIEW webhooks_internal.delivery_class (rank, state, livemode) AS
-TABLE webhooks_internal.history_class UNION ALL VALUES (-1, 'pending', true), (-2, 'pending', true);
-
--- The newest deliveries of one range, with both bounds included. It is inlined, and reads no table unless the id is used.
-CREATE FUNCTION webhooks_internal.newest_in_range(key integer, class webhooks_internal.delivery_class, since timestamptz, until timestamptz, most integer)
-RETURNS TABLE (created_at timestamptz, id text) LANGUAGE sql STABLE AS $$
-  (SELECT h.created_at, h.id FROM webhooks_internal.history h
-    WHERE class.rank > 0 AND h.endpoint = key AND h.state = class.state AND h.livemode = class.livemode AND h.created_at BETWEEN since AND until
-    ORDER BY h.created_at DESC LIMIT most)
-  UNION ALL
-  (SELECT q.due_at, q.id FROM webhooks_internal.queue q
-    WHERE class.rank = -1 AND q.endpoint = key AND q.attempts = 0 AND q.due_at BETWEEN since AND until ORDER BY q.due_at DESC LIMIT most)
-  UNION ALL
-  (SELECT q.created_at, q.id FROM webhooks_internal.queue q
-    WHERE class.rank = -2 AND q.endpoint = key AND q.attempts > 0 AND q.created_at BETWEEN since AND until ORDER BY q.created_at DESC LIMIT most)
-$$;
-
--- The ids of the endpoints' newest deliveries in some classes, from "since" on and below an id.
-CREATE FUNCTION webhooks_internal.newest_deliveries(keys integer[], ranks integer[], since timestamptz, below text, most integer)
-RETURNS text[] LANGUAGE plpgsql STABLE AS $$
-#variable_conflict use_variable
-DECLARE
-  -- A first attempt is due when it is made, so the clock leaves out the retries that are still to come.
-  until timestamptz := least(webhooks_internal.id_time(below), clock_timestamp());
-  -- An event's deliveries share its time, so each range may hold one of that very time which is not below the id.
-  earlier timestamptz := until - interval '1 microsecond';
-  depth integer := 1;
-  busy record;
-BEGIN
-  -- Only the ranges with the newest heads can have a part in the result, and only back to the last of those heads.
-  SELECT array_agg(heads.key) AS keys, array_agg(heads.rank) AS ranks, count(*) AS found, min(heads.created_at) AS oldest, 1::bigint AS deepest
-  INTO busy FROM (
-    SELECT key.key, c.rank, head.created_at
-    FROM webhooks_internal.delivery_class c, unnest(keys) key, webhooks_internal.newest_in_range(key.key, c, since, earlier, 1) head
-    WHERE c.rank = ANY (ranks) ORDER BY head.created_at DESC LIMIT most) heads;
-  -- Each round reads those deeper and less far back, so it reads a few times the result, and not the result for each range.
-  LOOP
-    since := CASE WHEN busy.found = most THEN busy.oldest ELSE since END;
-    EXIT WHEN (busy.deepest = depth AND depth < most) IS NOT TRUE;
-    depth := least(depth * 4, most);
-    SELECT array_agg(r.key) AS keys, array_agg(r.rank) AS ranks, sum(r.found)::bigint AS found, min(r.oldest) AS oldest, max(r.found) AS deepest
-    INTO busy FROM (
-      SELECT newest.key, newest.rank, count(*) AS found, min(newest.created_at) AS oldest FROM (
-        SELECT b.key, b.rank, d.created_at
-        FROM unnest(busy.keys, busy.ranks) AS b (key, rank) JOIN webhooks_internal.delivery_class c ON c.rank = b.rank,
-          webhooks_internal.newest_in_range(b.key, c, since, earlier, depth) d
-        ORDER BY d.created_at DESC LIMIT most) newest
-      GROUP BY 1, 2) r;
-  END LOOP;
-  RETURN ARRAY(
-    SELECT d.id FROM webhooks_internal.delivery_class c, unnest(keys) key, webhooks_internal.newest_in_range(key.key, c, since, until, most + 1) d
-    WHERE c.rank = ANY (ranks) AND d.id COLLATE "C" < below ORDER BY d.id COLLATE "C" DESC LIMIT most);
-END $$;
-
--- The same for all endpoints, in the order of the ids, which is quicker for an account that has thousands.
+-- As newest_deliveries, but for all endpoints and in the order of the ids, which is quicker for an account that has thousands.
 CREATE FUNCTION webhooks_internal.newest_of_all(states text[], since timestamptz, below text, most integer)
 RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
@@ -127,7 +72,7 @@ DECLARE
   keys integer[] := webhooks_internal.find_endpoints(account, endpoint, most_merged + 1);
   pattern text := webhooks_internal.type_pattern(type);
   by_subject boolean := subject IS NOT NULL AND id IS NULL;
-  wanted record;
+  wanted record := webhooks_internal.find_classes(state, mode);
   -- A place is what a delivery is sorted by, and a cursor is the last place that a page has dealt with.
   places text[];
   step integer;
@@ -136,15 +81,11 @@ DECLARE
   next text;
   nothing webhooks_internal.found_delivery;
 BEGIN
-  mode := coalesce(webhooks_internal.choice(mode, 'mode', 'all', 'production', 'test'), 'all');
-  state := coalesce(webhooks_internal.choice(state, 'state', 'all', 'pending', 'success', 'failed', 'dead', 'unsuccessful'), 'all');
   SELECT webhooks_internal.keyword(before), webhooks_internal.keyword(id), webhooks_internal.fold(webhooks_internal.trimmed(email)),
     greatest(since, 'epoch'), least(until, '3000-01-01') INTO next, id, email, since, until;
   PERFORM webhooks_internal.check_page_size(max_rows),
     webhooks_internal.check_rule('before', next ~ CASE WHEN by_subject THEN '^at_[0-9a-v]+[.][0-9a-z_]*$' ELSE '^dlv_[0-9a-v]+$' END
       AND (next IS NULL OR webhooks_internal.id_time(split_part(next, '.', 1)) IS NOT NULL), 'It must be the "next" of a search with the same filters.');
-  SELECT array_agg(c.rank) AS ranks, array_agg(DISTINCT c.state) AS states INTO wanted FROM webhooks_internal.delivery_class c
-  WHERE (state IN ('all', c.state) OR (state = 'unsuccessful' AND c.state IN ('failed', 'dead'))) AND (mode = 'all' OR c.livemode = (mode = 'production'));
 
   -- One place more than a page tells whether there is another. If filters leave the page short, a long step follows.
   step := max_rows + 1;
@@ -163,7 +104,7 @@ BEGIN
     found_places := found_places || ARRAY(
       SELECT p.place FROM unnest(places) AS p (place), LATERAL (
         SELECT FROM webhooks_internal.delivery d WHERE d.id = split_part(p.place, '.', -1)
-          AND (d.state || '') = ANY (wanted.states) AND (mode = 'all' OR d.livemode = (mode = 'production'))
+          AND (d.state || '') = ANY (wanted.states) AND d.livemode = ANY (wanted.livemodes)
           AND d.created_at + interval '0' >= since AND d.created_at + interval '0' < until
           AND CASE WHEN cardinality(keys) > most_merged
             THEN (SELECT e.account = account FROM webhooks_internal.visible_endpoint e WHERE e.key = d.endpoint)
@@ -191,26 +132,3 @@ BEGIN
   END IF;
 END $$;
 COMMENT ON FUNCTION webhooks.search IS 'An account''s deliveries, newest first, and the cursor to go on from.';
-
-CREATE FUNCTION webhooks.delivery_payload(delivery_id text, account text DEFAULT 'default')
-RETURNS text LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  source webhooks_internal.delivery := webhooks_internal.find_delivery(account, delivery_id);
-BEGIN
-  RETURN (
-    SELECT CASE WHEN r.template IS NOT NULL THEN webhooks_internal.render_template(r.template::text, envelope)
-      WHEN source.envelope THEN envelope ELSE v.data END
-    FROM webhooks_internal.event v LEFT JOIN webhooks_internal.revision r ON r.id = source.revision,
-      webhooks_internal.payload(v.id, v.type, v.schema_version, v.created_at, v.state_version, v.data) envelope
-    WHERE v.id = source.event_id);
-END $$;
-COMMENT ON FUNCTION webhooks.delivery_payload IS 'The body that a delivery sends.';
-
-CREATE FUNCTION webhooks.delivery_attempts(delivery_id text, account text DEFAULT 'default')
-RETURNS SETOF webhooks.attempts LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  found_id text := (webhooks_internal.find_delivery(account, delivery_id)).id;
-BEGIN
-  RETURN QUERY SELECT * FROM webhooks.attempts a WHERE a.delivery_id = found_id ORDER BY a.attempt;
-END $$;
-COMMENT ON FUNCTION webhooks.delivery_attempts IS 'A delivery''s attempts, oldest first.';
