@@ -53,6 +53,19 @@ await run({
     await sees(page, "“OAuth2 client credentials” must be given again or removed");
   },
 
+  async "a header's value is asked for again when the URL is another server's"(page) {
+    await addEndpoint("moving", "keyed", `headers => '{"X-Key": "old"}'`);
+    await signIn(page, "moving");
+    await follow(page, "Edit");
+    await page.getByLabel("Endpoint URL").fill("https://other.example.com/in");
+    await button(page, "Save").click();
+    await sees(page.locator("#headers-error"), "“Custom headers” must be given again or removed", "X-Key", "remove its row");
+    await page.getByLabel("Header value").fill("new");
+    await button(page, "Save").click();
+    await sees(page, "saved");
+    assert.equal(await sql("SELECT url, header_names FROM webhooks.endpoints WHERE account = 'moving'"), "https://other.example.com/in|{X-Key}");
+  },
+
   async "certificates are saved, never shown, kept and removed"(page) {
     const [chain, key, root] = await ask("certificate");
     const stored = () => sql("SELECT credentials FROM webhooks.endpoints WHERE account = 'pem'");

@@ -1,4 +1,21 @@
 
+-- Whoever may change the URL could otherwise read a stored value at a server of their own. An admin is trusted with that.
+CREATE FUNCTION webhooks_internal.check_kept_headers(names text[], from_url text, to_url text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  listed text := (SELECT string_agg(format('"%s"', name), ', ') FROM unnest(names) name);
+BEGIN
+  IF listed IS NULL OR webhooks_internal.origin_of(to_url) = webhooks_internal.origin_of(from_url) THEN
+    RETURN;
+  ELSIF webhooks_internal.token_id() IS NOT NULL THEN
+    PERFORM webhooks_internal.fail('22023', 'headers', 'a stored header value does not follow the URL to another origin',
+      format('What is stored for %s was given for %s.', listed, webhooks_internal.origin_of(from_url)),
+      'Give each header its value again, or leave it out of the headers.');
+  END IF;
+  PERFORM webhooks_internal.warn(format('what is stored for the headers %s now goes to %s', listed, webhooks_internal.origin_of(to_url)),
+    'If that receiver is not to have them, pass other headers, or {} for none.');
+END $$;
+
 -- Returns the revision for these settings. Null arguments keep what the present revision has.
 CREATE FUNCTION webhooks_internal.revise(endpoint integer, present webhooks_internal.revision,
   url text, internal boolean, profile webhooks_internal.profile, headers jsonb, template jsonb, batch_size integer, batch_wait interval)
@@ -8,6 +25,7 @@ DECLARE
   revised webhooks_internal.revision := present;
   header record;
   kept bytea;
+  kept_names text[] := CASE WHEN headers IS NULL THEN present.header_names END;
 BEGIN
   revised.profile := profile.name;
   revised.internal := coalesce(internal, present.internal);
@@ -23,12 +41,15 @@ BEGIN
     IF header.value IS NULL AND kept IS NULL THEN
       PERFORM webhooks_internal.fail('22023', 'headers', format('invalid custom header "%s"', header.name),
         'A new or renamed header needs a value.', 'Only a header that the endpoint already has can keep its value.');
+    ELSIF header.value IS NULL THEN
+      kept_names := kept_names || header.name;
     END IF;
     revised.header_names := revised.header_names || header.name;
     revised.header_values := revised.header_values || coalesce(webhooks_internal.seal(header.value), kept);
   END LOOP;
   IF url IS NOT NULL OR revised.internal <> present.internal THEN
     revised.url := webhooks_internal.check_url(coalesce(url, present.url), revised.internal);
+    PERFORM webhooks_internal.check_kept_headers(kept_names, present.url, revised.url);
   END IF;
   PERFORM webhooks_internal.check_template(template::text);
   revised.template := nullif(coalesce(template, present.template), 'null');

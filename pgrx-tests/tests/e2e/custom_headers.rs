@@ -1,7 +1,9 @@
 //! An endpoint's own headers: checked, sealed, masked and kept across edits.
 
 use serde_json::{Value, json};
-use webhooks_e2e::{Fixture, Reply, quote};
+use webhooks_e2e::{Fixture, Host, Receiver, Reply, quote};
+
+use crate::tokens::Tenant;
 
 const TOKEN: &str = "tok/3n-0f-the-crm";
 
@@ -132,4 +134,31 @@ fn a_retry_and_a_replay_keep_the_headers_and_profile_of_their_event() {
     fx.db.call("test_endpoint('crm')");
     let later = fx.last_request("crm");
     assert_eq!((later.header("X-Team"), later.header("X-Webhook-Signature")), (Some("red"), None));
+}
+
+#[test]
+fn under_a_token_stored_values_stay_with_their_origin() {
+    let fx = Fixture::new();
+    let [first, second] = [(); 2].map(|()| Receiver::public(&Host::unique()));
+    let headers = json!({ "Authorization": TOKEN, "X-Team": "blue" });
+    fx.db.call(&format!("create_endpoint('{}', id => 'crm', headers => '{headers}')", first.url("/in")));
+    let tenant = Tenant::of(&fx, "'default'");
+    let to = |receiver: &Receiver, more: &str| format!("update_endpoint('crm', '{}'{more})", receiver.url("/moved"));
+    fx.db.call("hold('crm'), webhooks.emit('order.paid', '{}')");
+
+    tenant.select(&format!("webhooks.{}", to(&first, "")));
+    for more in ["", ", apply_to_pending => true", r#", headers => '{"authorization": "", "X-Team": "red"}'"#] {
+        let error = tenant.refused(&to(&second, more));
+        error.assert_sqlstate("22023").assert_column("headers").assert_mentions("uthorization").assert_has_hint();
+    }
+    tenant.select(&format!("webhooks.{}", to(&second, r#", headers => '{"X-Team": "red"}', apply_to_pending => true"#)));
+    fx.db.call("release('crm')");
+    let request = second.wait_for(1).remove(0);
+    assert_eq!((request.header("Authorization"), request.header("X-Team")), (None, Some("red")));
+
+    fx.db.take_notices();
+    fx.db.call(&to(&first, ""));
+    fx.db.take_notices()[0].assert_mentions("X-Team");
+    fx.db.call("test_endpoint('crm')");
+    assert_eq!(first.wait_for(1)[0].header("X-Team"), Some("red"));
 }

@@ -49,6 +49,9 @@ fn in_words_of_form(mut problem: Problem) -> Problem {
             Problem::invalid("version", "the endpoint has been changed since this form was opened")
                 .hint("The form now shows those changes with yours on top. Save again to keep what it shows.")
         }
+        Some("headers") if wording::is_about_moving(&problem) => {
+            problem.hint("Type each header's value, or remove its row.")
+        }
         Some("oauth2") => problem
             .hint("OAuth2 needs a token URL, a client id and a client secret. Give the secret again for another URL."),
         Some("client_certificate") => problem.hint("Paste the certificate and its key, or go without one."),

@@ -32,6 +32,11 @@ pub fn with_labels(text: &str) -> String {
     })
 }
 
+/// Whether a stored value was refused to a URL with another origin.
+pub fn is_about_moving(problem: &Problem) -> bool {
+    problem.message.ends_with("to another origin")
+}
+
 /// The problem as it is shown beside the field that it names.
 pub fn beside(label: &str, problem: &Problem) -> Problem {
     // Postgres could not read the text as the parameter's type.
@@ -42,7 +47,7 @@ pub fn beside(label: &str, problem: &Problem) -> Problem {
         (_, Some("batch_size" | "max_concurrency")) if is_unreadable => "must be a whole number",
         (_, Some("batch_wait" | "rate_limit")) if is_unreadable => "must be a number, such as 2 or 0.5",
         _ if is_unreadable || problem.message.starts_with("invalid value for ") => "cannot have this value",
-        _ if problem.message.ends_with("to another origin") => {
+        _ if is_about_moving(problem) => {
             "must be given again or removed, since the URL is now another server's"
         }
         _ => return problem.clone(),

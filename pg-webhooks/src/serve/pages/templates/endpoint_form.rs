@@ -36,7 +36,7 @@ pub fn page(
                 (events(&form, catalog))
                 fieldset {
                     legend { (label("headers")) }
-                    p.help { "Sent with every request. A value is never shown again." }
+                    p.help { "Sent with every request. A value is never shown again, and is not kept for another server's URL." }
                     (pairs(&form, "header", "Header", stored_headers))
                     (form.error("headers", label("headers")))
                 }
