@@ -161,6 +161,8 @@ await run({
     await addEndpoint("bodies", "chat", `template => '{"text": "Order {{/data/order}}"}'`);
     await emit("bodies", '{"order": 7}');
     await waitForDeliveries("bodies", "state = 'success'", 2);
+    await sql("SELECT webhooks.update_endpoint('bulk', batch_size => 0, account => 'bodies')");
+    await sql("SELECT webhooks.update_endpoint('chat', template => 'null', batch_size => 10, account => 'bodies')");
     await signIn(page, "bodies", "read");
     for (const [endpoint, text] of [["bulk", "an array"], ["chat", '"Order 7"']]) {
       await page.goto(`${site}/accounts/bodies?endpoint=${endpoint}`);

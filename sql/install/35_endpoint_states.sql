@@ -29,8 +29,9 @@ BEGIN
   UPDATE webhooks_internal.endpoint e
   SET active = false, epoch = e.epoch + 1, events = '{}', filter = '{}', description = NULL, deleted_at = clock_timestamp()
   WHERE e.key = target.key;
+  -- The URL and the template stay for as long as the deliveries that show them.
   UPDATE webhooks_internal.revision r
-  SET header_values = '{}', oauth2 = NULL, client_identity = NULL, client_certificate_expires_at = NULL, ca_certificate = NULL, template = NULL
+  SET header_values = '{}', oauth2 = NULL, client_identity = NULL, client_certificate_expires_at = NULL, ca_certificate = NULL
   WHERE r.endpoint = target.key;
   DELETE FROM webhooks_internal.secret s WHERE s.account = target.account AND s.owner = target.key;
   PERFORM webhooks_internal.resubscribe(target.account, target.key, target.events, '{}');

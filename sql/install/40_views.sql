@@ -44,7 +44,8 @@ SELECT d.id, d.event_id, v.type AS event_type, e.account, e.id AS endpoint,
   d.replay_of,
   d.livemode AND d.state <> 'pending' AND e.state = 'active' AND v.retracted_at IS NULL
     AND (SELECT q.id FROM webhooks_internal.queue q WHERE q.replay_of = d.id) IS NULL AS replayable,
-  d.created_at, d.finished_at, v.subject
+  d.created_at, d.finished_at, v.subject,
+  (SELECT r.batch_size IS NOT NULL FROM webhooks_internal.revision r WHERE r.id = d.revision) AS batched
 FROM webhooks_internal.delivery d
 LEFT JOIN webhooks_internal.endpoint_status e ON e.key = d.endpoint
 LEFT JOIN webhooks_internal.event v ON v.id = d.event_id

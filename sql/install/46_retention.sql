@@ -122,7 +122,7 @@ BEGIN
     SELECT r.part, array_agg(r.row) AS rows FROM (SELECT unnest(parts), unnest(rows)) AS r (part, row) GROUP BY r.part) p;
 END $$;
 
--- A deleted endpoint's URLs, which may hold tokens, go once its deliveries have expired on every shard.
+-- A deleted endpoint's URLs and templates, which may hold tokens, go once its deliveries have expired on every shard.
 CREATE FUNCTION webhooks_internal.expire_urls(from_endpoint integer, until_endpoint integer, older_than interval) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE

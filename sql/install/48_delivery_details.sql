@@ -6,8 +6,8 @@ DECLARE
 BEGIN
   RETURN (
     SELECT CASE WHEN r.template IS NOT NULL THEN webhooks_internal.render_template(r.template::text, envelope)
-      WHEN source.envelope THEN envelope ELSE v.data END
-    FROM webhooks_internal.event v LEFT JOIN webhooks_internal.revision r ON r.id = source.revision,
+      WHEN source.envelope OR r.batch_size IS NOT NULL THEN envelope ELSE v.data END
+    FROM webhooks_internal.event v JOIN webhooks_internal.revision r ON r.id = source.revision,
       webhooks_internal.payload(v.id, v.type, v.schema_version, v.created_at, v.state_version, v.data) envelope
     WHERE v.id = source.event_id);
 END $$;

@@ -33,6 +33,7 @@ COMMENT ON COLUMN webhooks.deliveries.replayable IS 'Whether replay would queue 
 COMMENT ON COLUMN webhooks.deliveries.created_at IS 'When it was queued.';
 COMMENT ON COLUMN webhooks.deliveries.finished_at IS 'When it ended.';
 COMMENT ON COLUMN webhooks.deliveries.subject IS 'What the event is about.';
+COMMENT ON COLUMN webhooks.deliveries.batched IS 'Whether it is sent as an element of an array.';
 
 COMMENT ON VIEW webhooks.attempts IS 'Every attempt of every kept delivery.';
 COMMENT ON COLUMN webhooks.attempts.delivery_id IS 'The delivery''s id.';

@@ -87,3 +87,24 @@ fn a_body_past_the_limit_fails_unsent() {
     fx.db.wait_for_delivery(&event, "state = 'failed' AND attempts = 0 AND error LIKE 'not sent: The template%'");
     assert_eq!(fx.receiver.request_count(), 0);
 }
+
+#[test]
+fn a_delivery_shows_the_body_that_was_sent_after_its_endpoint_is_deleted() {
+    let fx = with_template(r#"{"order": "{{/data/order}}"}"#);
+    let (_, delivery) = fx.emit_and_wait("state = 'success'");
+    fx.db.call("delete_endpoint('chat')");
+    assert_eq!(fx.db.call(&format!("delivery_payload('{delivery}')")), fx.last_request("chat").text());
+}
+
+#[test]
+fn a_replay_into_a_batch_shows_the_envelope_that_was_sent() {
+    let fx = Fixture::new();
+    fx.endpoint_with_profile("crm", "envelope => false");
+    let (_, first) = fx.emit_and_wait("state = 'success'");
+    fx.db.call("update_endpoint('crm', profile => 'default', batch_size => 10)");
+    let replay = fx.db.call(&format!("replay('{first}', use_current => true)"));
+    let requests = fx.receiver.wait_for(2);
+    let shown = |id: &str| fx.db.value(&format!("SELECT batched, webhooks.delivery_payload(id) FROM webhooks.search(id => '{id}')"));
+    assert_eq!(shown(&first), format!("f|{}", requests[0].text()));
+    assert_eq!(shown(&replay), format!("t|{}", requests[1].text().trim_matches(['[', ']'])));
+}

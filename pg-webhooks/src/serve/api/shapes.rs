@@ -16,6 +16,7 @@ const DELIVERY_FIELDS: &[Field] = fields![
     state!: Choice(&["pending", "success", "failed", "dead"]), attempts!: Integer, http_status: Integer,
     duration_ms: Integer, next_retry_at: Time, error: Text, response_excerpt: Text, request_headers: Object,
     subscriber_email: Text, replay_of: Text, replayable: Boolean, created_at!: Time, finished_at: Time, subject: Text,
+    batched: Boolean,
 ];
 const TOKEN_FIELDS: &[Field] = fields![id!: Text, account: Text, access!: ACCESS, profiles!: TEXTS, expires_at: Time];
 const ENDPOINT_STATE: Kind = Choice(&["active", "inactive", "paused"]);

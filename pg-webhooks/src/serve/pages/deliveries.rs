@@ -10,8 +10,6 @@ use crate::serve::problem::Problem;
 
 pub const FILTERS: &[&str] =
     &["id", "type", "email", "subject", "endpoint", "state", "mode", "since", "until", "before"];
-const HAS_BATCHES: &str =
-    "SELECT EXISTS (SELECT FROM webhooks.endpoints WHERE account = $1 AND id = $2 AND batch_size IS NOT NULL) AS r";
 
 pub async fn find(visit: &Visit, arguments: Vec<(&'static str, Value)>) -> Result<Listing<Delivery>, Problem> {
     let found: Vec<Found> = visit.read([visit.call("search", arguments)]).await?.all()?;
@@ -39,9 +37,7 @@ pub async fn show(visit: Visit) -> Outcome {
         ])
         .await?;
     let (body, delivery): (Option<String>, Delivery) = (results.value()?, results.one("delivery")?);
-    let batches = visit.query(HAS_BATCHES).bind("endpoint", delivery.endpoint.as_str());
-    let has_batches = visit.read([batches]).await?.value()?;
-    let page = templates::delivery::page(&visit, &delivery, body.as_deref(), has_batches, &results.all()?);
+    let page = templates::delivery::page(&visit, &delivery, body.as_deref(), &results.all()?);
     Ok(Screen::page("Delivery", page))
 }
 

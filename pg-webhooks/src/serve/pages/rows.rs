@@ -120,6 +120,7 @@ pub struct Delivery {
     pub subject: Option<String>,
     pub replay_of: Option<String>,
     pub replayable: Option<bool>,
+    pub batched: Option<bool>,
     pub created_at: Time,
 }
 

@@ -9,7 +9,7 @@ use crate::serve::pages::rows::{Attempt, Delivery, Labels};
 use crate::serve::pages::visit::Visit;
 use maud::{Markup, html};
 
-pub fn page(visit: &Visit, delivery: &Delivery, body: Option<&str>, has_batches: bool, attempts: &[Attempt]) -> Markup {
+pub fn page(visit: &Visit, delivery: &Delivery, body: Option<&str>, attempts: &[Attempt]) -> Markup {
     let headers = delivery.request_headers.as_ref().map(Labels::pairs).unwrap_or_default();
     html! {
         .heading {
@@ -28,8 +28,8 @@ pub fn page(visit: &Visit, delivery: &Delivery, body: Option<&str>, has_batches:
             section.card aria-labelledby="request" {
                 .card-head { h2 id="request" { "Request" } }
                 .card-body {
-                    @if has_batches {
-                        p.muted { "This endpoint gets batches. A request's body is an array under one signature, and this is one element of it." }
+                    @if delivery.batched == Some(true) {
+                        p.muted { "This delivery goes in a batch. The request's body is an array under one signature, and this is one element of it." }
                     }
                     @if let Some(body) = body { (code_block("Body", body, json::indented(body))) }
                     @else { p.muted { "The body is no longer kept." } }
