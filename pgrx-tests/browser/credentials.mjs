@@ -61,8 +61,7 @@ await run({
     await button(page, "Save").click();
     await sees(page.locator("#headers-error"), "“Custom headers” must be given again or removed", "X-Key", "remove its row");
     await page.getByLabel("Header value").fill("new");
-    await button(page, "Save").click();
-    await sees(page, "saved");
+    await save(page);
     assert.equal(await sql("SELECT url, header_names FROM webhooks.endpoints WHERE account = 'moving'"), "https://other.example.com/in|{X-Key}");
   },
 

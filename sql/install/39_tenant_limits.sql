@@ -37,7 +37,7 @@ BEGIN
   IF TG_OP = 'INSERT' THEN
     -- An account's callers take turns, so each counts the endpoints of those before it.
     PERFORM pg_advisory_xact_lock(TG_RELID::integer, hashtext(NEW.account));
-    IF (SELECT count(*) FROM webhooks_internal.visible_endpoint e WHERE e.account = NEW.account AND e.deleted_at IS NULL) >= most THEN
+    IF EXISTS (SELECT FROM webhooks_internal.visible_endpoint e WHERE e.account = NEW.account AND e.deleted_at IS NULL OFFSET most - 1) THEN
       PERFORM webhooks_internal.fail('54000', NULL,
         format('account "%s" has reached its limit of %s endpoint%s', NEW.account, most, CASE WHEN most <> 1 THEN 's' END),
         hint => 'Delete an endpoint first.');

@@ -69,7 +69,6 @@ FROM webhooks_internal.notification n JOIN webhooks_internal.visible_endpoint e 
 
 CREATE VIEW webhooks.profiles AS
 SELECT * FROM webhooks_internal.profile p
-WHERE (SELECT webhooks_internal.token_account()) IS NULL OR p.builtin OR p.name IN (
-  SELECT unnest(t.profiles) FROM webhooks.current_token t
-  UNION ALL
-  SELECT e.profile FROM webhooks_internal.visible_endpoint e WHERE e.account = (SELECT webhooks_internal.token_account()) AND e.deleted_at IS NULL);
+WHERE (SELECT webhooks_internal.token_account()) IS NULL OR p.builtin OR p.name IN (SELECT unnest(t.profiles) FROM webhooks.current_token t) OR (
+  SELECT true FROM webhooks_internal.visible_endpoint e
+  WHERE e.account = (SELECT webhooks_internal.token_account()) AND e.deleted_at IS NULL AND e.profile = p.name LIMIT 1);

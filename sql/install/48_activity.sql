@@ -48,14 +48,15 @@ CREATE FUNCTION webhooks.activity(account text DEFAULT 'default', endpoint text 
 RETURNS SETOF webhooks.activity_bucket LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-  keys integer[] := webhooks_internal.find_endpoints(account, endpoint);
+  keys integer[];
   seconds numeric;
   has_hours boolean;
 BEGIN
   IF all_accounts THEN
-    PERFORM webhooks_internal.check_rule('endpoint', endpoint IS NULL, 'It cannot be given with all_accounts.');
-    keys := CASE WHEN webhooks_internal.token_account() IS NULL THEN '{0}' ELSE webhooks_internal.find_endpoints(webhooks_internal.token_account(), NULL) END;
+    PERFORM webhooks_internal.check_account(account), webhooks_internal.check_rule('endpoint', endpoint IS NULL, 'It cannot be given with all_accounts.');
+    account := webhooks_internal.token_account();
   END IF;
+  keys := CASE WHEN all_accounts AND account IS NULL THEN '{0}' ELSE webhooks_internal.find_endpoints(account, endpoint) END;
   bucket := coalesce(bucket, CASE WHEN since >= now() - interval '121 minutes' THEN interval '1 minute' ELSE '1 hour' END);
   seconds := extract(epoch FROM bucket);
   has_hours := seconds >= 3600;
@@ -67,8 +68,8 @@ BEGIN
   RETURN QUERY
     SELECT date_bin(bucket, a.start, 'epoch'), sum(a.successes)::bigint, sum(a.failures)::bigint,
       round(sum(a.total_ms) / sum(a.successes + a.failures), 1), max(a.max_ms)
-    FROM unnest(keys) key, (VALUES (false), (true)) AS kind (is_hour), LATERAL (
-      SELECT * FROM webhooks_internal.activity a WHERE a.endpoint = key.key AND a.is_hour = kind.is_hour AND a.start >= since OFFSET 0
+    FROM (VALUES (false), (true)) AS kind (is_hour), LATERAL (
+      SELECT * FROM webhooks_internal.activity a WHERE a.endpoint = ANY (keys) AND a.is_hour = kind.is_hour AND a.start >= since OFFSET 0
     ) a
     WHERE has_hours OR NOT kind.is_hour GROUP BY 1 ORDER BY 1;
 END $$;

@@ -19,7 +19,8 @@ BEGIN
   LOOP
     EXECUTE format('ALTER FUNCTION %s %s', routine, settings);
   END LOOP;
+  -- The planner counts the lookups of visible_endpoint even where no token is in force, and would compile a query for longer than it runs.
   FOR signature IN SELECT oid FROM pg_proc WHERE prosecdef AND pronamespace IN ('webhooks'::regnamespace, 'webhooks_internal'::regnamespace) LOOP
-    EXECUTE format('ALTER ROUTINE %s SET webhooks.expect_growth = on', signature);
+    EXECUTE format('ALTER ROUTINE %s SET webhooks.expect_growth = on SET jit = off', signature);
   END LOOP;
 END $$;

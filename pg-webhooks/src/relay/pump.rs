@@ -74,7 +74,10 @@ impl<'a> Pump<'a> {
             batch.server_run() == self.source.server_run,
             "the source has restarted, or its outbox was reset or replaced"
         );
-        ensure!(batch.progress().as_ref() == Some(&self.progress), "another relay or hub has taken over the source's outbox");
+        ensure!(
+            batch.progress().as_ref() == Some(&self.progress),
+            "another relay or hub has taken over the source's outbox"
+        );
         let count = batch.numbers().len();
         if count > 0 {
             self.last_event = now;

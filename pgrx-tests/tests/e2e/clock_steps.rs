@@ -69,3 +69,15 @@ fn a_clock_that_is_set_ahead_takes_the_waiting_retries_with_it() {
     fx.db.wait_for_delivery(&delivery, "next_retry_at - now() BETWEEN '29 min' AND '30 min'");
     assert_eq!(fx.receiver.requests_to("/crm").len(), 1);
 }
+
+#[test]
+fn deliveries_are_listed_after_the_clock_is_set_back() {
+    let (clock, fx) = WallClock::with_cluster();
+    fx.endpoint("crm");
+    fx.emit_and_wait("state = 'success'");
+    clock.shift(-1);
+    fx.db.call("hold('crm'), webhooks.emit('order.paid', '{}')");
+    for list in ["history('crm')", "search()"] {
+        assert_eq!(fx.db.lines(&format!("SELECT state FROM webhooks.{list}")), ["pending", "success"], "{list}");
+    }
+}

@@ -151,7 +151,8 @@ fn under_a_token_stored_values_stay_with_their_origin() {
         let error = tenant.refused(&to(&second, more));
         error.assert_sqlstate("22023").assert_column("headers").assert_mentions("uthorization").assert_has_hint();
     }
-    tenant.select(&format!("webhooks.{}", to(&second, r#", headers => '{"X-Team": "red"}', apply_to_pending => true"#)));
+    tenant
+        .select(&format!("webhooks.{}", to(&second, r#", headers => '{"X-Team": "red"}', apply_to_pending => true"#)));
     fx.db.call("release('crm')");
     let request = second.wait_for(1).remove(0);
     assert_eq!((request.header("Authorization"), request.header("X-Team")), (None, Some("red")));

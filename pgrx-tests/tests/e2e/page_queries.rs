@@ -28,6 +28,7 @@ fn lists_read_no_more_as_the_endpoints_multiply() {
         file("failing").replace("$1", "'none'").replace("$2", "0").replace("$3", "51"),
         file("pauses").replace("$1", "'default'").replace("$2", "''"),
         "SELECT * FROM webhooks.list_endpoints()".into(),
+        "SELECT * FROM webhooks.activity(all_accounts => true)".into(),
         "SELECT * FROM webhooks.list_notifications()".into(),
         "SELECT * FROM webhooks.list_notifications(endpoint => '10')".into(),
         "SELECT * FROM webhooks.list_notifications(all_accounts => true)".into(),
@@ -66,4 +67,18 @@ fn a_search_that_finds_nothing_reads_no_more_as_the_history_grows() {
         pages(&fx.db, "SELECT * FROM webhooks.search(type => 'order.lost', state => 'failed')")
     });
     assert!(now <= before * 3 / 2, "it grew from {before} pages to {now}");
+}
+
+#[test]
+fn no_call_spends_its_time_compiling_a_query() {
+    let fx = Fixture::new();
+    fx.db.execute(
+        "LOAD 'auto_explain'; SET auto_explain.log_min_duration = 0; SET auto_explain.log_nested_statements = on;
+         SET auto_explain.log_level = notice; SET jit = on; SET jit_above_cost = 1",
+    );
+    fx.endpoint("crm");
+    let plans = fx.db.take_notices();
+    let compiled =
+        Vec::from_iter(plans.iter().filter(|plan| !plan.context.is_empty() && plan.message.contains("JIT:")));
+    assert!(!plans.is_empty() && compiled.is_empty(), "{compiled:#?}");
 }

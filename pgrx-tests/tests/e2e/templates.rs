@@ -104,7 +104,9 @@ fn a_replay_into_a_batch_shows_the_envelope_that_was_sent() {
     fx.db.call("update_endpoint('crm', profile => 'default', batch_size => 10)");
     let replay = fx.db.call(&format!("replay('{first}', use_current => true)"));
     let requests = fx.receiver.wait_for(2);
-    let shown = |id: &str| fx.db.value(&format!("SELECT batched, webhooks.delivery_payload(id) FROM webhooks.search(id => '{id}')"));
+    let shown = |id: &str| {
+        fx.db.value(&format!("SELECT batched, webhooks.delivery_payload(id) FROM webhooks.search(id => '{id}')"))
+    };
     assert_eq!(shown(&first), format!("f|{}", requests[0].text()));
     assert_eq!(shown(&replay), format!("t|{}", requests[1].text().trim_matches(['[', ']'])));
 }

@@ -47,9 +47,7 @@ pub fn beside(label: &str, problem: &Problem) -> Problem {
         (_, Some("batch_size" | "max_concurrency")) if is_unreadable => "must be a whole number",
         (_, Some("batch_wait" | "rate_limit")) if is_unreadable => "must be a number, such as 2 or 0.5",
         _ if is_unreadable || problem.message.starts_with("invalid value for ") => "cannot have this value",
-        _ if is_about_moving(problem) => {
-            "must be given again or removed, since the URL is now another server's"
-        }
+        _ if is_about_moving(problem) => "must be given again or removed, since the URL is now another server's",
         _ => return problem.clone(),
     };
     let mut plain = problem.clone();
