@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use webhooks_e2e::manual::Page;
-use webhooks_e2e::{Fixture, Host, Receiver, Scheme, quote};
+use webhooks_e2e::{Fixture, Gate, Host, Receiver, Reply, Scheme, quote};
 
 fn set(template: &str) -> String {
     format!("update_endpoint('chat', template => {})", quote(template))
@@ -109,4 +109,17 @@ fn a_replay_into_a_batch_shows_the_envelope_that_was_sent() {
     };
     assert_eq!(shown(&first), format!("f|{}", requests[0].text()));
     assert_eq!(shown(&replay), format!("t|{}", requests[1].text().trim_matches(['[', ']'])));
+}
+
+#[test]
+fn a_request_in_flight_during_an_edit_is_recorded_as_it_was_sent() {
+    let fx = with_template(r#"{"v": 1}"#);
+    let gate = Gate::default();
+    fx.receiver.reply("/chat", Reply::ok().after(&gate));
+    let event = fx.db.emit("order.paid", "{}");
+    let request = fx.receiver.wait_for(1).remove(0);
+    fx.db.call(r#"update_endpoint('chat', template => '{"v": 2}', apply_to_pending => true)"#);
+    gate.open();
+    let delivery = fx.db.wait_for_delivery(&event, "state = 'success'");
+    assert_eq!(fx.db.call(&format!("delivery_payload('{delivery}')")), request.text());
 }

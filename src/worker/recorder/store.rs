@@ -16,9 +16,7 @@ thread_local! {
 /// What a queue row held when it was deleted.
 struct Removed {
     at: Time,
-    revision: i32,
     attempts: i16,
-    envelope: bool,
     replay_of: Option<Id>,
 }
 
@@ -64,13 +62,7 @@ fn move_to_history(entries: Vec<&Entry>, place: impl Fn(&Entry) -> Option<Ctid>)
     let mut removed = Vec::from_iter(entries.iter().map(|_| None));
     query!("finish").rows(&[&places, &endpoints, &times], |row| {
         let (_, at) = wanted[row.next::<i32>() as usize - 1];
-        removed[at] = Some(Removed {
-            at: row.next(),
-            revision: row.next(),
-            attempts: row.next(),
-            envelope: row.next(),
-            replay_of: row.next(),
-        });
+        removed[at] = Some(Removed { at: row.next(), attempts: row.next(), replay_of: row.next() });
     });
     let found = entries.iter().zip(&removed).filter_map(|(entry, removed)| Some((*entry, removed.as_ref()?)));
     HISTORY.with(|history| history.insert_all(|add| found.for_each(|(entry, removed)| entry.finished(removed, add))));
@@ -106,7 +98,7 @@ fn column<'a, T: SqlType + ToSql>(entries: &[&'a Entry], field: impl Fn(&'a Entr
 }
 
 impl Entry {
-    /// Gives `add` its row of the history.
+    /// Gives `add` its row of the history. The revision is the one that was sent, even if `apply_to_pending` came since.
     fn finished(&self, removed: &Removed, add: &mut dyn FnMut(Parameters)) {
         let (row, attempts, livemode) = (&self.row, removed.attempts + i16::from(self.attempt.is_some()), true);
         add(&[
@@ -114,12 +106,12 @@ impl Entry {
             &removed.at,
             &self.attempted_at(),
             &row.endpoint,
-            &removed.revision,
+            &row.revision,
             &self.duration_ms(),
             &self.http_status(),
             &attempts,
             &livemode,
-            &removed.envelope,
+            &row.envelope,
             &self.final_state(),
             &row.id,
             &row.event_id,
