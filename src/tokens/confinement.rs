@@ -9,6 +9,7 @@ use crate::postgres::Oid;
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::gate::{self, Keeper, Read, Schema};
 use crate::postgres::privilege::as_extension;
+use crate::postgres::snapshot::Snapshot;
 use std::cell::RefCell;
 
 pub const KEEPER: Keeper = Keeper { before_calls, on_call, before_reads };
@@ -104,9 +105,10 @@ fn require_function(token: &Token, function: Oid) -> Result<Right> {
 fn require_own_right(object: Object, role: Oid) -> Result<()> {
     let (Object::Function(oid) | Object::Relation(oid)) = object;
     let is_function = object == Object::Function(oid);
-    if as_extension(|| query!("own_right").latest_rows(&[&is_function, &oid, &role], |row| row.next::<bool>()))
-        == [true]
-    {
+    // Postgres gives no new snapshot during a parallel query.
+    let snapshot = if gate::is_parallel() { Snapshot::Own } else { Snapshot::Latest };
+    let ask = || query!("own_right").rows_in(snapshot, &[&is_function, &oid, &role], |row| row.next::<bool>());
+    if as_extension(ask) == [true] {
         return Ok(());
     }
     Err(denied(object).hint("Call webhooks.use_token() first, in the same transaction."))
