@@ -57,6 +57,8 @@ DECLARE
   locked webhooks_internal.source := webhooks_internal.lock_source_for_relay(source);
   repeats_until timestamptz;
   withdrawn_until timestamptz := (SELECT max(w.made_at) FROM webhooks_internal.withdrawal w);
+  -- The most that our clock can be ahead of the source's: it showed the oldest event's time plus the lag before this call began.
+  clock_lead interval := statement_timestamp() - ((SELECT min(queued_at) FROM unnest(queued_ats) queued_at) + lag);
   reasons text[];
   refused bigint;
 BEGIN
@@ -72,6 +74,9 @@ BEGIN
         THEN format('source "%s" may not emit for this account. Add the account with webhooks.define_source().', locked.name)
       -- A source that was restored brings events again, and we may have removed them since.
       WHEN (SELECT true FROM webhooks_internal.event v WHERE v.id = e.id) THEN NULL
+      -- Set aside, it would keep its data in the source.
+      WHEN (e.queued_at <= withdrawn_until) IS TRUE AND lag IS NOT NULL
+        AND webhooks_internal.is_erased_since(e.account, e.subject, e.queued_at + greatest(clock_lead, '0')) THEN NULL
       -- The outbox's resend() knows these two reasons by their first words.
       WHEN (e.queued_at <= withdrawn_until) IS TRUE AND webhooks_internal.withhold(e.id, e.account, e.subject, e.type, e.idempotency_key, e.queued_at)
         THEN 'withdrawn: It was erased or retracted in the hub before it arrived there. Delete this row, unless it was emitted after that call.'

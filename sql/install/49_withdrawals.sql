@@ -1,6 +1,6 @@
 
 -- Events that were erased or retracted while they were still in a source. Two clocks decide which those are,
--- so they are set aside and not dropped.
+-- so they are set aside and not dropped, but for those that were erased by any reading of the clocks.
 
 -- A null stands for every account or subject.
 CREATE FUNCTION webhooks_internal.withdrawal_scope(account text, subject text) RETURNS bytea
@@ -32,6 +32,15 @@ BEGIN
     PERFORM webhooks_internal.free_keys(array_agg(k.ctid)) FROM webhooks_internal.retracted_key k
     WHERE k.account = account AND (subject IS NULL OR k.scope = scope) HAVING count(*) > 0;
   END IF;
+END $$;
+
+CREATE FUNCTION webhooks_internal.is_erased_since(account text, subject text, since timestamptz) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN EXISTS (
+    SELECT FROM webhooks_internal.withdrawal w
+    WHERE w.scope = ANY (ARRAY[webhooks_internal.withdrawal_scope(account, subject), webhooks_internal.withdrawal_scope(account, NULL)])
+      AND w.made_at >= is_erased_since.since AND w.is_erasure);
 END $$;
 
 -- Returns whether an arriving event was withdrawn. As with a stored one, a retraction leaves it its key, and an erasure does not.

@@ -134,14 +134,18 @@ fn refused_events_are_set_aside_block_nothing_and_can_be_sent_again() {
 }
 
 #[test]
-fn what_is_erased_or_retracted_while_it_is_in_the_outbox_is_set_aside() {
+fn in_the_outbox_what_is_erased_is_dropped_and_what_is_retracted_is_set_aside() {
     let pair = Pair::new();
     let Pair { app, owner, hub, .. } = &pair;
     let emit = |arguments: &str| app.call(&format!("emit({arguments})"));
     let mut kept = vec![emit("'price.set', '1'")];
     let since = hub.db.value("SELECT quote_literal(clock_timestamp())");
     let withdrawn = ["'user.left', '1', subject => 'user:1'", "'a.b', '1', 'gone', 'x'", "' Price.set ', '1', 'acme'"];
-    let ids = withdrawn.map(emit);
+    let [_, _, retracted] = withdrawn.map(emit);
+    // No delay of the relay's can put these two after the erasure.
+    owner.execute(
+        "UPDATE webhooks_outbox.event SET queued_at = queued_at - interval '1 hour' WHERE subject IS NOT NULL",
+    );
     kept.extend(["'user.left', '1', 'acme', 'user:1'", "'user.left', '1', subject => 'user:2'"].map(emit));
     hub.db.call("erase('user:1'), webhooks.delete_account('gone'), webhooks.retract(type => '*', dry_run => true)");
     hub.db.call(&format!("retract(type => 'price.*', since => {since}, all_accounts => true)"));
@@ -150,7 +154,10 @@ fn what_is_erased_or_retracted_while_it_is_in_the_outbox_is_set_aside() {
     let _relay = pair.relay();
     pair.wait_until_relayed();
     assert_eq!(pair.entered(), kept);
-    assert_eq!(owner.lines("SELECT id FROM webhooks_outbox.refused WHERE reason ~ 'erased' ORDER BY number"), ids);
+    assert_eq!(
+        owner.lines("SELECT id FROM webhooks_outbox.refused WHERE reason ~ 'erased' ORDER BY number"),
+        [retracted]
+    );
     assert!(hub.db.wait_for_failing_check("sources").contains("Delete the rows of erased"));
     owner.error("SELECT webhooks_outbox.resend(id) FROM webhooks_outbox.refused").assert_column("force");
     owner.execute("DELETE FROM webhooks_outbox.refused");
@@ -160,7 +167,22 @@ fn what_is_erased_or_retracted_while_it_is_in_the_outbox_is_set_aside() {
 }
 
 #[test]
-fn an_event_that_is_erased_while_it_is_set_aside_is_resent_only_by_force() {
+fn a_source_clock_that_is_behind_drops_no_event_that_came_after_an_erasure() {
+    let pair = Pair::new();
+    let db = &pair.hub.db;
+    db.call("erase('user:1')");
+    let step = db.value("SELECT step FROM webhooks.claim_source('shop', 'relay', '{}', '1 minute')");
+    let reason = db.value(&format!(
+        "SELECT (webhooks.feed_source('shop', 'relay', {step}, lag => '0', set_aside => 0, batches => 0, numbers => '{{1}}',
+           ids => ARRAY[webhooks_internal.new_id('evt_')], types => '{{user.joined}}', data => '{{1}}', accounts => '{{default}}',
+           subjects => '{{user:1}}', labels => NULL, idempotency_keys => NULL, endpoints => NULL, send_ats => NULL,
+           queued_ats => ARRAY[now() - interval '1 hour']))[1]"
+    ));
+    assert!(reason.starts_with("withdrawn:"), "{reason}");
+}
+
+#[test]
+fn an_event_that_is_retracted_while_it_is_set_aside_is_resent_only_by_force() {
     let pair = Pair::new();
     let Pair { app, owner, hub, .. } = &pair;
     hub.db.call("define_source('shop', accounts => '{default}')");
@@ -168,7 +190,7 @@ fn an_event_that_is_erased_while_it_is_set_aside_is_resent_only_by_force() {
     let _relay = pair.relay();
     pair.wait_for_state("set_aside");
     hub.db.execute(
-        "SELECT webhooks.erase('user:1', 'acme'), webhooks.define_source('shop', all_accounts => true);
+        "SELECT webhooks.retract(subject => 'user:1', account => 'acme'), webhooks.define_source('shop', all_accounts => true);
          UPDATE webhooks_internal.withdrawal SET made_at = made_at - interval '2 days';
          SELECT webhooks_internal.expire_withdrawals()",
     );
