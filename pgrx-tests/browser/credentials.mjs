@@ -65,6 +65,20 @@ await run({
     assert.equal(await sql("SELECT url, header_names FROM webhooks.endpoints WHERE account = 'moving'"), "https://other.example.com/in|{X-Key}");
   },
 
+  async "a conflict warns of the stored values that this edit would replace"(page) {
+    const grant = { token_url: `${receiver}/grant`, client_id: "shop", client_secret: "old" };
+    await addEndpoint("unseen", "both", `headers => '{"X-Key": "old"}', oauth2 => ${quote(JSON.stringify(grant))}`);
+    await signIn(page, "unseen");
+    await follow(page, "Edit");
+    await page.getByLabel("Header value").fill("mine");
+    await page.getByText("Authentication").click();
+    await page.getByLabel("Client secret").fill("mine");
+    await sql(`SELECT webhooks.update_endpoint('both', headers => '{"X-Key": "theirs"}', account => 'unseen')`);
+    await button(page, "Save").click();
+    await sees(page, "“X-Key” may have been given a new value. “OAuth2 client credentials” may have");
+    await save(page);
+  },
+
   async "certificates are saved, never shown, kept and removed"(page) {
     const [chain, key, root] = await ask("certificate");
     const stored = () => sql("SELECT credentials FROM webhooks.endpoints WHERE account = 'pem'");

@@ -96,10 +96,17 @@ impl<'a> Edit<'a> {
         let has = |fields: &Fields, name: &str| {
             fields.all("header_name").iter().any(|other| other.eq_ignore_ascii_case(name))
         };
-        let headers = self.given_headers().filter(|name| has(fresh, name) != has(&self.opened, name));
-        let headers = headers
-            .map(|name| format!("The header “{name}” was {}.", if has(fresh, name) { "added" } else { "removed" }));
-        texts.chain(headers).collect()
+        // Stored values cannot be read, so there is no telling whether they have changed.
+        let headers = self.given_headers().filter_map(|name| match (has(&self.opened, name), has(fresh, name)) {
+            (false, false) => None,
+            (false, true) => Some(format!("The header “{name}” was added.")),
+            (true, false) => Some(format!("The header “{name}” was removed.")),
+            (true, true) => Some(format!("The header “{name}” may have been given a new value.")),
+        });
+        let is_stored = |name: &str| self.saved.is_some_and(|saved| saved.credentials.iter().any(|kind| kind == name));
+        let credentials = self.credentials().into_iter().filter(|(name, _)| is_stored(name));
+        let credentials = credentials.map(|(name, _)| format!("“{}” may have been given a new value.", label(name)));
+        texts.chain(headers).chain(credentials).collect()
     }
 
     fn given_headers(&self) -> impl Iterator<Item = &str> {
