@@ -2,6 +2,7 @@
 
 mod tls;
 mod url;
+mod verifier;
 
 use anyhow::{Context, Result};
 use std::fmt;
@@ -12,8 +13,9 @@ use tokio_postgres::error::DbError;
 use tokio_postgres::{AsyncMessage, Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-const ENVIRONMENT: [(&str, &str); 12] = [
+const ENVIRONMENT: [(&str, &str); 16] = [
     ("host", "PGHOST"),
+    ("hostaddr", "PGHOSTADDR"),
     ("port", "PGPORT"),
     ("user", "PGUSER"),
     ("password", "PGPASSWORD"),
@@ -21,6 +23,9 @@ const ENVIRONMENT: [(&str, &str); 12] = [
     ("options", "PGOPTIONS"),
     ("application_name", "PGAPPNAME"),
     ("connect_timeout", "PGCONNECT_TIMEOUT"),
+    ("target_session_attrs", "PGTARGETSESSIONATTRS"),
+    ("channel_binding", "PGCHANNELBINDING"),
+    ("sslnegotiation", "PGSSLNEGOTIATION"),
     ("sslmode", "PGSSLMODE"),
     ("sslrootcert", "PGSSLROOTCERT"),
     ("sslcert", "PGSSLCERT"),
@@ -45,6 +50,7 @@ impl Target {
         }
         parameters.retain(|_, value| !value.is_empty());
         let (ssl_mode, tls) = tls::take_from(&mut parameters)?;
+        use_driver_names(&mut parameters);
         // The driver counts this in seconds, and libpq in milliseconds.
         let user_timeout = parameters.remove("tcp_user_timeout").map_or(Ok(30_000), |value| value.parse());
         // A peer that has vanished is noticed within about half a minute.
@@ -92,6 +98,17 @@ impl Target {
         });
         Ok(client)
     }
+}
+
+fn use_driver_names(parameters: &mut url::Parameters) {
+    if let Some(count) = parameters.remove("keepalives_count") {
+        parameters.insert("keepalives_retries".into(), count);
+    }
+    if let Some(wanted) = parameters.get_mut("target_session_attrs").filter(|wanted| *wanted == "primary") {
+        *wanted = "read-write".into();
+    }
+    // It has no GSSAPI, so only a demand for that is an error.
+    parameters.retain(|name, value| name != "gssencmode" || value == "require");
 }
 
 impl fmt::Display for Target {

@@ -1,13 +1,12 @@
 //! libpq's `sslmode`, `sslrootcert`, `sslcert` and `sslkey`.
 
 use super::url::Parameters;
+use super::verifier::{Roots, Verifier};
 use anyhow::{Context, Result, bail, ensure};
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::ClientConfig;
+use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use std::sync::Arc;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -40,7 +39,9 @@ pub fn take_from(parameters: &mut Parameters) -> Result<(SslMode, MakeRustlsConn
         Some(file) => {
             let key_file = key_file.context("sslcert needs sslkey")?;
             let key = PrivateKeyDer::from_pem_file(&key_file).with_context(|| format!("could not read {key_file}"))?;
-            builder.with_client_auth_cert(read_certificates(&file)?, key)?
+            // `with_client_auth_cert` would refuse a certificate of version 1, which is for the server to judge.
+            let identity = CertifiedKey::new(read_certificates(&file)?, aws_lc_rs::sign::any_supported_type(&key)?);
+            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
         }
         None => builder.with_no_client_auth(),
     };
@@ -54,65 +55,16 @@ fn in_home(name: &str) -> Option<String> {
 }
 
 fn read_certificates(file: &str) -> Result<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_file_iter(file).and_then(Iterator::collect).with_context(|| format!("could not read {file}"))
+    let certificates = CertificateDer::pem_file_iter(file).and_then(Iterator::collect);
+    let certificates: Vec<_> = certificates.with_context(|| format!("could not read {file}"))?;
+    ensure!(!certificates.is_empty(), "{file} holds no certificate");
+    Ok(certificates)
 }
 
-fn read_roots(file: &str) -> Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match file {
+fn read_roots(file: &str) -> Result<Roots> {
+    let roots = Roots::new(match file {
         "system" => rustls_native_certs::load_native_certs().certs,
         _ => read_certificates(file)?,
     });
-    ensure!(!roots.is_empty(), "sslrootcert={file} holds no certificate");
-    Ok(roots)
-}
-
-/// rustls checks both the issuer and the name, and libpq's weaker modes leave out one or both.
-#[derive(Debug)]
-struct Verifier {
-    roots: Option<RootCertStore>,
-    checks_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer,
-        intermediates: &[CertificateDer],
-        name: &ServerName,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(roots) = &self.roots {
-            let certificate = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.algorithms.all)?;
-            if self.checks_name {
-                verify_server_name(&certificate, name)?;
-            }
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+    roots.with_context(|| format!("sslrootcert={file} holds no certificate"))
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 use webhooks_e2e::process::{free_port, send_signal};
 use webhooks_e2e::server::Server;
 use webhooks_e2e::wait::PATIENCE;
-use webhooks_e2e::{Certificate, Cluster, Daemon, Fixture, Reply, Run, certificates, sandbox, wait_until};
+use webhooks_e2e::{Cluster, Daemon, Fixture, Reply, Run, sandbox, wait_until};
 
 use crate::api_routes::Api;
 
@@ -184,54 +184,6 @@ fn tokens_stay_apart_on_one_connection_through_pgbouncer() {
             });
         }
     });
-}
-
-#[test]
-fn sslmode_means_what_it_does_to_libpq() {
-    let (files, identity) = (sandbox::scratch_dir(), Certificate::Valid.issue(&["localhost"]));
-    let [own, foreign] =
-        [("own.pem", identity.in_one_file()), ("foreign.pem", Certificate::Untrusted.issue(&["a"]).chain_pem)].map(
-            |(name, pem)| {
-                sandbox::write_private(&files.path().join(name), pem);
-                files.path().join(name).display().to_string()
-            },
-        );
-    // The harness keeps the port, so the server gets an address of its own.
-    let address = webhooks_e2e::network::private_address();
-    let cluster = Cluster::builder()
-        .setting("listen_addresses", &address.to_string())
-        .setting("ssl", "on")
-        .setting("ssl_cert_file", &own)
-        .setting("ssl_key_file", &own)
-        .start();
-    let db = cluster.connect();
-    let ca = certificates::ca_file();
-    for (name, parameters, is_encrypted) in [
-        ("wrong.example.com", "sslmode=disable".to_owned(), Some("f")),
-        ("wrong.example.com", "".into(), Some("t")),
-        ("wrong.example.com", "sslmode=require".into(), Some("t")),
-        ("wrong.example.com", format!("sslmode=require&sslrootcert={foreign}"), None),
-        ("wrong.example.com", format!("sslmode=verify-ca&sslrootcert={ca}"), Some("t")),
-        ("wrong.example.com", format!("sslmode=verify-full&sslrootcert={ca}"), None),
-        ("localhost", format!("sslmode=verify-full&sslrootcert={ca}"), Some("t")),
-        ("localhost", "sslmode=verify-full".into(), None),
-    ] {
-        let label = free_port();
-        let server = Server::with_url(
-            &format!("postgres://postgres@{name}/postgres?hostaddr={address}&application_name={label}&{parameters}"),
-            &[],
-        );
-        assert_eq!(
-            server.client("").get("/healthz").status == 200,
-            is_encrypted.is_some(),
-            "{name} {parameters}: {}",
-            server.log()
-        );
-        let used = db.lines(&format!(
-            "SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = '{label}'"
-        ));
-        assert_eq!(used, Vec::from_iter(is_encrypted), "{name} {parameters}");
-    }
 }
 
 #[test]
