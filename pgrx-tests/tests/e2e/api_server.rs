@@ -10,7 +10,7 @@ use serde_json::json;
 use webhooks_e2e::process::{free_port, send_signal};
 use webhooks_e2e::server::Server;
 use webhooks_e2e::wait::PATIENCE;
-use webhooks_e2e::{Cluster, Daemon, Fixture, Reply, Run, sandbox, wait_until};
+use webhooks_e2e::{Daemon, Fixture, Reply, Run, sandbox, wait_until};
 
 use crate::api_routes::Api;
 
