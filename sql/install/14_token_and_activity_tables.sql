@@ -1,11 +1,4 @@
 
-DO $$
-BEGIN
-  IF to_regrole('webhooks_client') IS NULL THEN
-    CREATE ROLE webhooks_client;
-  END IF;
-END $$;
-
 -- Configuration, which is replicated with the endpoints. Revoking a token deletes its row.
 CREATE TABLE webhooks_internal.token (
   id text COLLATE "C" PRIMARY KEY,

@@ -1,11 +1,4 @@
 
-DO $$
-BEGIN
-  IF to_regrole('webhooks_relay') IS NULL THEN
-    CREATE ROLE webhooks_relay;
-  END IF;
-END $$;
-
 GRANT USAGE ON SCHEMA webhooks TO webhooks_relay;
 GRANT EXECUTE ON FUNCTION webhooks.claim_source, webhooks.feed_source, webhooks.release_source TO webhooks_relay;
 GRANT EXECUTE ON FUNCTION webhooks.define_source, webhooks.accept_source, webhooks.delete_source TO webhooks_admin;
