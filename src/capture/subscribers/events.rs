@@ -112,7 +112,9 @@ pub fn snapshots(
         locked.extend(place(at::KEY).and_then(|place| member.id(at::KEY, row.value(place))).map(|id| (id, account)));
         Ok(())
     })?;
-    turns::take(group.subscribers, locked.iter().map(|(id, _)| id))?;
+    if group.needs_turn(false) {
+        turns::take(group.subscribers, locked.iter().map(|(id, _)| id))?;
+    }
     for (id, namesakes) in snapshot::subscribers(&group, &Vec::from_iter(locked.iter().map(|(id, _)| id))) {
         for subscriber in
             namesakes.iter().filter(|subscriber| locked.contains(&(id.clone(), subscriber.account.clone())))
