@@ -66,6 +66,7 @@ impl Watch {
     pub fn load(trigger: &Trigger) -> Result<Option<Self>> {
         let freshness = Freshness::default();
         freshness.depend_on_schemas();
+        freshness.depend_on_roles();
         let table = Table::read(trigger.relation, &freshness);
         // Read again now that a change to it would be noticed.
         let definition = Trigger::find(trigger.oid).and_then(|trigger| trigger.definition::<Definition>());

@@ -30,6 +30,11 @@ impl Freshness {
         self.depend_on(pg_sys::NamespaceRelationId);
     }
 
+    /// Nor does a role's gaining or losing privileges through another.
+    pub fn depend_on_roles(&self) {
+        self.depend_on(pg_sys::AuthIdRelationId);
+    }
+
     pub fn is_fresh(&self) -> bool {
         !self.0.get()
     }
@@ -49,15 +54,18 @@ pub fn listen() {
             stale.iter().filter_map(Weak::upgrade).for_each(|cache| cache.set(true));
         });
     }
-    unsafe extern "C-unwind" fn schema_invalidated(argument: Datum, _: c_int, _: u32) {
+    unsafe extern "C-unwind" fn catalog_invalidated(catalog: Datum, _: c_int, _: u32) {
         // SAFETY: it has no requirements.
-        unsafe { invalidated(argument, pg_sys::NamespaceRelationId) }
+        unsafe { invalidated(catalog, Oid::from(catalog.value() as u32)) }
     }
     // SAFETY: the callbacks call nothing in Postgres, and the library is never unloaded.
     unsafe {
         pg_sys::CacheRegisterRelcacheCallback(Some(invalidated), Datum::null());
-        let schemas = pg_sys::SysCacheIdentifier::NAMESPACEOID as c_int;
-        pg_sys::CacheRegisterSyscacheCallback(schemas, Some(schema_invalidated), Datum::null());
+        use pg_sys::SysCacheIdentifier::{AUTHMEMROLEMEM, AUTHOID, NAMESPACEOID};
+        let (schemas, roles) = (pg_sys::NamespaceRelationId, pg_sys::AuthIdRelationId);
+        for (cache, catalog) in [(NAMESPACEOID, schemas), (AUTHOID, roles), (AUTHMEMROLEMEM, roles)] {
+            pg_sys::CacheRegisterSyscacheCallback(cache as c_int, Some(catalog_invalidated), catalog.to_u32().into());
+        }
     }
 }
 

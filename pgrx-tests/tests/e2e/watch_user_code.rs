@@ -42,6 +42,22 @@ fn forced_row_security_applies_to_a_payload_function_also_under_a_foreign_keys_a
 }
 
 #[test]
+fn an_owner_who_loses_a_role_fails_no_open_sessions_write() {
+    let fx = Fixture::new();
+    fx.db.execute(
+        "CREATE ROLE reader; CREATE ROLE owner IN ROLE reader; CREATE TABLE allowed AS SELECT 1; GRANT SELECT ON allowed TO reader;
+         CREATE TABLE orders (id int); ALTER TABLE orders OWNER TO owner;
+         SELECT webhooks.watch('orders', '{id}', condition => 'NEW.id IN (TABLE allowed)')",
+    );
+    let (writer, insert) = (fx.cluster.connect(), "INSERT INTO orders VALUES (1)");
+    assert_eq!(writer.types_of(insert), "orders.created");
+    fx.db.execute("REVOKE reader FROM owner");
+    assert!(writer.warnings_of(insert).contains("sends nothing"));
+    fx.db.execute("GRANT reader TO owner");
+    assert_eq!(writer.types_of(insert), "orders.created");
+}
+
+#[test]
 fn a_condition_is_read_under_its_definers_settings_and_no_writers() {
     let fx = Fixture::new();
     fx.db.execute(
