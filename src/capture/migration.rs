@@ -161,8 +161,18 @@ fn is_examined(effect: &Effect) -> bool {
 fn in_scope(scope: &Scope, relations: &[Oid]) -> Vec<(Trigger, bool)> {
     let schema = if let Effect::RenamesSchema { old, .. } = &scope.effect { Some(old.as_str()) } else { None };
     let own = Trigger::of_tables(relations, schema);
-    let name = scope.name.as_deref().unwrap_or_default();
-    let looks_outside = |trigger: &Trigger| match (trigger.stored(), &scope.effect) {
+    let named = scope.name.iter().flat_map(|name| using(name, &scope.effect));
+    let overloaded = scope.new_function_name.iter().flat_map(|name| using(name, &Effect::Overloads));
+    let holders = matches!(scope.effect, Effect::AltersTable { .. }).then(|| Trigger::holding_rows_of(relations));
+    let others = named.chain(overloaded).chain(holders.unwrap_or_default());
+    let mut seen = HashSet::new();
+    let all = own.into_iter().map(|trigger| (trigger, true)).chain(others.map(|other| (other, false)));
+    all.filter(|(trigger, _)| seen.insert(trigger.oid)).collect()
+}
+
+/// The watches that may use something of this name, outside their own table.
+fn using(name: &str, effect: &Effect) -> Vec<Trigger> {
+    let has_name = |trigger: &Trigger| match (trigger.stored(), effect) {
         (Some(_), Effect::RenamesLabel { .. }) => true,
         (Some(Stored::Table(watch)), effect) => {
             watch.binding.as_ref().filter(|binding| !binding.uses.is_empty()).is_some_and(|binding| {
@@ -179,18 +189,13 @@ fn in_scope(scope: &Scope, relations: &[Oid]) -> Vec<(Trigger, bool)> {
         _ => false,
     };
     let word = index::longest_word(name);
-    let named = match scope.effect {
-        _ if scope.name.is_none() => Vec::new(),
+    let candidates = match effect {
         // Any watch's account or key could have the type.
         Effect::RenamesLabel { .. } => Trigger::mentioning(""),
         Effect::Overloads | Effect::RenamesSchema { .. } => index::find([Key::Uses(word.clone()), Key::Spells(word)]),
         _ => index::find([Key::Uses(word)]),
     };
-    let holders = matches!(scope.effect, Effect::AltersTable { .. }).then(|| Trigger::holding_rows_of(relations));
-    let others = named.into_iter().filter(looks_outside).chain(holders.unwrap_or_default());
-    let mut seen = HashSet::new();
-    let all = own.into_iter().map(|trigger| (trigger, true)).chain(others.map(|other| (other, false)));
-    all.filter(|(trigger, _)| seen.insert(trigger.oid)).collect()
+    candidates.into_iter().filter(has_name).collect()
 }
 
 /// Such as `the watch for "orders" on table "orders"`.

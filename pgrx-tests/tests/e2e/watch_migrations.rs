@@ -111,6 +111,7 @@ fn what_the_sql_uses_is_followed_and_cannot_be_dropped() {
         "SET LOCAL quote_all_identifiers = on; ALTER TABLE allowed DROP name",
         "ALTER TABLE allowed ALTER name TYPE int USING 0",
         "CREATE FUNCTION whole(orders, orders) RETURNS json RETURN '{}'::json",
+        "CREATE FUNCTION other(orders, orders) RETURNS json RETURN '{}'::json; ALTER FUNCTION other RENAME TO whole",
     ] {
         fx.db.error(drop).assert_sqlstate("2BP01");
     }

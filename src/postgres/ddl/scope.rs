@@ -42,12 +42,15 @@ pub struct Scope {
     pub relation: Option<Oid>,
     /// The unqualified name of what it changes. It is empty if that could be anything.
     pub name: Option<String>,
+    /// The name that it renames a function to, under which that could take another's calls.
+    pub new_function_name: Option<String>,
 }
 
 impl Statement {
     /// `None` if it cannot matter to a watch. Call it before the statement runs, while its names still resolve.
     pub fn scope(self) -> Option<Scope> {
         use NodeTag::*;
+        let mut new_function_name = None;
         // SAFETY: each cast follows the node's tag, and the fields are as the grammar leaves them.
         let (effect, relation, name) = unsafe {
             let (node, none) = (self.0, std::ptr::null_mut());
@@ -60,7 +63,10 @@ impl Statement {
                             Effect::RenamesColumn { old: old.clone()?, new }
                         }
                         ObjectType::OBJECT_SCHEMA => Effect::RenamesSchema { old: old.clone()?, new },
-                        _ => Effect::Renames,
+                        _ => {
+                            new_function_name = pgrx::is_a(rename.object, T_ObjectWithArgs).then_some(new);
+                            Effect::Renames
+                        }
                     };
                     (effect, rename.relation, old.or_else(|| last_name(rename.object)))
                 }
@@ -128,7 +134,7 @@ impl Statement {
         // SAFETY: the relation is null or part of the tree.
         let (relation, relation_name) =
             unsafe { relation.as_ref().map(|relation| (find(relation), super::name(relation.relname))) }.unzip();
-        Some(Scope { effect, relation: relation.flatten(), name: name.or(relation_name.flatten()) })
+        Some(Scope { effect, relation: relation.flatten(), name: name.or(relation_name.flatten()), new_function_name })
     }
 }
 
