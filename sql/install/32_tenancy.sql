@@ -16,13 +16,15 @@ WHERE t.has_tenant AND t.may_share AND (SELECT true FROM webhooks_internal.inter
 CREATE FUNCTION webhooks_internal.has_tenant(account text) RETURNS boolean
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
-DECLARE
-  -- A shard that has become the manager has the tokens, and not the rows.
-  has_tenant boolean := EXISTS (SELECT FROM webhooks_internal.token t WHERE t.account = account AND t.access <> 'emit');
 BEGIN
-  INSERT INTO webhooks_internal.tenancy VALUES (account, has_tenant, true) ON CONFLICT DO NOTHING;
-  SELECT t.has_tenant INTO has_tenant FROM webhooks_internal.tenancy t WHERE t.account = account FOR SHARE;
-  RETURN has_tenant;
+  -- A tenant stays, so there is nothing to lock, and no wait for one that is adding an endpoint.
+  IF EXISTS (SELECT FROM webhooks_internal.tenancy t WHERE t.account = account AND t.has_tenant) THEN
+    RETURN true;
+  END IF;
+  -- A shard that has become the manager has the tokens, and not the rows.
+  INSERT INTO webhooks_internal.tenancy
+  VALUES (account, EXISTS (SELECT FROM webhooks_internal.token t WHERE t.account = account AND t.access <> 'emit'), true) ON CONFLICT DO NOTHING;
+  RETURN (SELECT t.has_tenant FROM webhooks_internal.tenancy t WHERE t.account = account FOR SHARE);
 END $$;
 
 CREATE FUNCTION webhooks_internal.is_secret_reserved(account text) RETURNS boolean

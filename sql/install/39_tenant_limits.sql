@@ -35,8 +35,10 @@ BEGIN
     WHERE given.id = NEW.revision AND setting.given IS DISTINCT FROM setting.stored;
   END IF;
   IF TG_OP = 'INSERT' THEN
-    -- An account's callers take turns, so each counts the endpoints of those before it.
-    PERFORM pg_advisory_xact_lock(TG_RELID::integer, hashtext(NEW.account));
+    -- An account's callers take turns, so each counts the endpoints of those before it. A lock alone would let one
+    -- with an older snapshot miss them, where a write raises 40001.
+    PERFORM webhooks_internal.has_tenant(NEW.account);
+    UPDATE webhooks_internal.tenancy t SET has_tenant = t.has_tenant WHERE t.account = NEW.account;
     IF EXISTS (SELECT FROM webhooks_internal.visible_endpoint e WHERE e.account = NEW.account AND e.deleted_at IS NULL OFFSET most - 1) THEN
       PERFORM webhooks_internal.fail('54000', NULL,
         format('account "%s" has reached its limit of %s endpoint%s', NEW.account, most, CASE WHEN most <> 1 THEN 's' END),

@@ -110,7 +110,9 @@ fn a_tenant_stays_within_its_profiles_concurrency_and_number_of_endpoints() {
     let refusal = tenant.db.race("COMMIT", || rival.refused(&create("profile => 'standard'")));
     refusal.assert_sqlstate("54000").assert_mentions("2 endpoints");
     tenant.select("webhooks.delete_endpoint('given')");
+    rival.db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
     tenant.select(&format!("webhooks.{}", create("profile => 'standard'")));
+    rival.refused(&create("profile => 'standard'")).assert_sqlstate("40001");
 }
 
 #[test]
