@@ -90,7 +90,9 @@ impl From<&DbError> for Problem {
             (_, "53400", _) => StatusCode::TOO_MANY_REQUESTS,
             (_, "54000", Some("data")) => StatusCode::PAYLOAD_TOO_LARGE,
             ("22" | "54", ..) => StatusCode::UNPROCESSABLE_ENTITY,
-            ("23" | "40" | "55", ..) | (_, "42710", _) => StatusCode::CONFLICT,
+            // It lost a race or a wait for a lock, and did nothing. Clients take a 409 for "done already".
+            ("40", ..) | (_, "55P03", _) => StatusCode::SERVICE_UNAVAILABLE,
+            ("23" | "55", ..) | (_, "42710", _) => StatusCode::CONFLICT,
             // The server is going away, short of something or read-only, or lacks this version of the extension.
             ("08" | "25" | "3F" | "42" | "53" | "57" | "58" | "F0", ..) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,

@@ -204,3 +204,19 @@ fn it_warns_of_a_login_with_too_many_rights_and_never_shows_a_password() {
         .run_expecting_failure();
     assert!(error.contains("sslmode must be") && !error.contains("hunter2"), "{error}");
 }
+
+#[test]
+fn an_event_that_loses_a_wait_or_a_race_is_to_be_sent_again() {
+    for (setting, sqlstate) in [("lock_timeout=50", "55P03"), ("default_transaction_isolation=serializable", "40001")] {
+        let Api { fx, operator, .. } = &Api::start(&[]);
+        let url = format!("{}&options=-c%20{setting}", Server::url_of(&fx.cluster, "console"));
+        let server = Server::with_url(&url, &[]);
+        let client = server.client(&operator.token);
+        let send = || client.try_send(EMIT, &[("Idempotency-Key", "once")], EVENT).unwrap();
+        fx.db.execute("BEGIN; SELECT webhooks.emit('order.paid', '{}', idempotency_key => 'once')");
+        let refusal = if sqlstate == "40001" { fx.db.race("COMMIT", send) } else { send() };
+        assert_eq!(refusal.expect(503)["sqlstate"], sqlstate);
+        fx.db.execute("COMMIT");
+        send().expect(201);
+    }
+}
