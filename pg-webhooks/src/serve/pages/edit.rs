@@ -93,11 +93,11 @@ impl<'a> Edit<'a> {
             "" => format!("“{}” was cleared.", label(name)),
             theirs => format!("“{}” was set to “{theirs}”.", label(name)),
         });
-        let has = |fields: &Fields, name: &str| {
-            fields.all("header_name").iter().any(|other| other.eq_ignore_ascii_case(name))
-        };
+        let [before, now] = [&self.opened, fresh]
+            .map(|fields| BTreeSet::from_iter(fields.all("header_name").into_iter().map(str::to_ascii_lowercase)));
+        let has = |names: &BTreeSet<String>, name: &str| names.contains(&name.to_ascii_lowercase());
         // Stored values cannot be read, so there is no telling whether they have changed.
-        let headers = self.given_headers().filter_map(|name| match (has(&self.opened, name), has(fresh, name)) {
+        let headers = self.given_headers().filter_map(|name| match (has(&before, name), has(&now, name)) {
             (false, false) => None,
             (false, true) => Some(format!("The header “{name}” was added.")),
             (true, false) => Some(format!("The header “{name}” was removed.")),
