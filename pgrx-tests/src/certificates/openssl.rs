@@ -13,13 +13,16 @@ pub fn self_signed(common_name: &str, key: &str, arguments: &[&str]) -> Identity
     split(&request.args(key.split(' ')).args(arguments).run())
 }
 
-/// `openssl x509 -req` with no extensions, which before OpenSSL 3.2 makes a certificate of version 1.
+/// A certificate of version 1, as `openssl x509 -req` makes before OpenSSL 3.2.
 pub fn issued_by(authority: &Identity, common_name: &str, key: &str, days: u32) -> Identity {
     let dir = sandbox::scratch_dir();
     fs::write(dir.path().join("ca.pem"), authority.in_one_file()).expect("a scratch file");
     let openssl = |arguments: String| Command::new("openssl").current_dir(&dir).args(arguments.split(' ')).run();
     let key_pem = openssl(format!("req -new -nodes -keyout - -out request.pem -subj /CN={common_name} -newkey {key}"));
-    Identity { chain_pem: openssl(format!("x509 -req -in request.pem -CA ca.pem -days {days}")), key_pem }
+    let is_older =
+        ["OpenSSL 1.", "OpenSSL 3.0.", "OpenSSL 3.1."].iter().any(|old| openssl("version".into()).starts_with(old));
+    let sign = if is_older { "x509 -req" } else { "req -x509 -x509v1 -config /dev/null" };
+    Identity { chain_pem: openssl(format!("{sign} -in request.pem -CA ca.pem -days {days}")), key_pem }
 }
 
 /// Runs a subcommand such as `pkey -traditional` on a text.

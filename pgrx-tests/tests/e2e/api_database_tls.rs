@@ -95,11 +95,24 @@ fn a_self_signed_certificate_is_verified_by_itself_and_its_common_name() {
 }
 
 #[test]
-fn certificates_with_no_extensions_serve_for_both_sides() {
+fn certificates_of_version_1_serve_where_we_need_not_verify_them() {
     let authority = openssl::self_signed("Root", P256, &[]);
     let [server, client] = ["db.example.com", "console"].map(|name| openssl::issued_by(&authority, name, P256, 1));
     let database = Database::start(&server, &authority.chain_pem);
     database.assert_connects("db.example.com", "", ENCRYPTED);
     let client = write(&database.files, "client.pem", &client.in_one_file());
     database.assert_connects("db.example.com", &format!("sslcert={client}&sslkey={client}"), "t|/CN=console");
+    let root = write(&database.files, "root.pem", &authority.chain_pem);
+    database.assert_connects("db.example.com", &format!("sslmode=verify-ca&sslrootcert={root}"), REFUSED);
+}
+
+#[test]
+fn an_issued_certificate_with_no_other_name_goes_by_its_common_name() {
+    let (authority, files) = (openssl::self_signed("Root", P256, &[]), sandbox::scratch_dir());
+    let root = write(&files, "root.pem", &authority.in_one_file());
+    let issue = ["-CA", &root, "-config", "/dev/null", "-addext", "keyUsage=digitalSignature"];
+    let database = Database::start(&openssl::self_signed("db.example.com", P256, &issue), &authority.chain_pem);
+    for (host, expected) in [("db.example.com", ENCRYPTED), ("wrong.example.com", REFUSED)] {
+        database.assert_connects(host, &format!("sslmode=verify-full&sslrootcert={root}"), expected);
+    }
 }
