@@ -2,12 +2,13 @@
 //!
 //! Recovery removes the files that show it, so the finding goes in a file of our own. Each database
 //! is then held until its `node` row says that it was released since. A start without this library
-//! is found later, by comparing its traces with those of the last start that had it. `pg_upgrade`
-//! leaves the traces behind, so across it each database relies on its `witness` table.
+//! is found later, by comparing its traces with those of the last start that had it.
 
 mod traces;
+mod upgrade;
 
 use crate::board;
+use crate::postgres::datum::Time;
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::{extension, guc};
 use std::ffi::CStr;
@@ -16,11 +17,10 @@ use std::io;
 use std::path::Path;
 use traces::{Between, Traces};
 
-/// Like the others here, relative to the data directory, which is the server's working directory.
-const NOTE: &str = "webhooks_backup_start";
+/// Names the last backup start. For one from before our first record, which may be years old, a space and the time
+/// of its recovery follow. It lies where `pg_upgrade` keeps it, below the server's working directory.
+const NOTE: &str = "pg_xact/webhooks_backup_start";
 const LAST_START: &str = "webhooks_last_start";
-/// Begins the name of a backup start that is older than our first record, and so may be years old.
-const UNDATED: &str = "undated ";
 const RECOVERY_TARGETS: [&CStr; 5] = [
     c"recovery_target",
     c"recovery_target_lsn",
@@ -51,11 +51,20 @@ pub fn detect() -> Result<()> {
         Between::Failover => remove_note()?,
         Between::BackupStart(name) => write_durably(NOTE, &name)?,
     }
+    upgrade::leave_witness()?;
     write_durably(LAST_START, &serde_json::to_string(&traces).expect("plain fields"))
 }
 
 /// Differs for each start from a backup.
 pub fn backup_start() -> Result<Option<String>> {
+    Ok(note()?.map(|note| parse_note(&note).0.to_owned()))
+}
+
+fn parse_note(note: &str) -> (&str, Option<Time>) {
+    note.split_once(' ').map_or((note, None), |(name, time)| (name, time.parse().ok().map(Time)))
+}
+
+fn note() -> Result<Option<String>> {
     // Without the preload, this gives what the next start will find, so that a release counts then.
     if board::exists() {
         return read(NOTE);
@@ -68,11 +77,12 @@ pub fn backup_start() -> Result<Option<String>> {
 }
 
 fn since_last_start(traces: &Traces) -> Result<Between> {
-    if let Some(earlier) = last_start()? {
-        return traces.since(&earlier);
-    }
-    Ok(match traces.since(&Traces::OF_NEW_CLUSTER)? {
-        Between::BackupStart(name) => Between::BackupStart(format!("{UNDATED}{name}")),
+    let earlier = last_start()?;
+    Ok(match traces.since(earlier.as_ref().unwrap_or(&Traces::OF_NEW_CLUSTER))? {
+        Between::BackupStart(name) if earlier.is_none() => {
+            Between::BackupStart(format!("{name} {}", traces::recovered_by()?.0))
+        }
+        Between::Nothing => upgrade::unseen_backup_start()?.map_or(Between::Nothing, Between::BackupStart),
         other => other,
     })
 }
@@ -84,16 +94,13 @@ fn last_start() -> Result<Option<Traces>> {
 
 /// A worker's first step. It also tells the log of a hold on any kind of copy.
 pub fn hold() -> Result<()> {
-    if let Some(start) = backup_start()? {
+    if let Some((start, recovered_by)) = note()?.as_deref().map(parse_note) {
         // Version 0.1.0 kept no record. A server that has been sending under it is no new copy.
-        if start.starts_with(UNDATED) && query!("has_served_since").first(&[&traces::recovered_by()?]) == Some(true) {
+        if recovered_by.is_some_and(|time| query!("has_served_since").first(&[&time]) == Some(true)) {
             remove_note()?;
         } else {
             query!("hold_backup", until_updated: "0.1.0/hold_backup").run(&[&start]);
         }
-    }
-    if extension::is_updated() {
-        query!("keep_witness").run(&[]);
     }
     if query!("is_copy").first(&[]) == Some(true) {
         let database: String = query!("database_name").first(&[]).unwrap_or_default();
@@ -120,13 +127,17 @@ fn write_durably(name: &str, text: &str) -> Result<()> {
         fs::write(&draft, text)?;
         File::open(&draft)?.sync_all()?;
         fs::rename(&draft, name)?;
-        File::open(".")?.sync_all()
+        sync_directory_of(name)
     };
     write().map_err(file_error(name))
 }
 
 fn remove_note() -> Result<()> {
-    unless_missing(fs::remove_file(NOTE)).and_then(|_| File::open(".")?.sync_all()).map_err(file_error(NOTE))
+    unless_missing(fs::remove_file(NOTE)).and_then(|_| sync_directory_of(NOTE)).map_err(file_error(NOTE))
+}
+
+fn sync_directory_of(name: &str) -> io::Result<()> {
+    File::open(Path::new(name).with_file_name("."))?.sync_all()
 }
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {

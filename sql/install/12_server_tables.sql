@@ -59,9 +59,7 @@ CREATE TABLE webhooks_internal.node (
   key_exported boolean NOT NULL DEFAULT false,
   installed_at timestamptz NOT NULL DEFAULT now(),
   -- The last backup_start() that this row has taken account of.
-  backup_start text,
-  -- As of the last keep_witness(). pg_upgrade changes it.
-  cluster bigint NOT NULL DEFAULT (pg_control_system()).system_identifier
+  backup_start text
 );
 INSERT INTO webhooks_internal.node DEFAULT VALUES;
 

@@ -4,9 +4,6 @@
 -- The timeline.id on which state_version was last drawn. Like that sequence, it outlasts a rollback.
 CREATE SEQUENCE webhooks_internal.versioned_timeline MINVALUE -9223372036854775808;
 
--- Any recovery empties this, and pg_upgrade does not. A worker puts a row back once it has judged the recovery.
-CREATE UNLOGGED TABLE webhooks_internal.witness ();
-
 -- A refresh must not lose the key, so it yields the value that was there.
 CREATE FUNCTION webhooks_internal.lasting_key_mask() RETURNS bytea
 LANGUAGE plpgsql AS $$

@@ -11,27 +11,12 @@ FROM (SELECT *, true AS builtin FROM webhooks_internal.builtin_profile UNION ALL
 CREATE VIEW webhooks_internal.history_class (rank, state, livemode) AS
 VALUES (1, 'success', true), (2, 'failed', true), (3, 'dead', true), (4, 'success', false), (5, 'failed', false);
 
--- A standby has no row. The id also tells apart the timelines that pg_upgrade numbers from 1 again.
+-- A standby has no row. The system identifier tells apart the timelines that pg_upgrade numbers from 1 again.
 CREATE VIEW webhooks_internal.timeline AS
-SELECT cluster, number, cluster # number AS id FROM (
-  SELECT (pg_control_system()).system_identifier, ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::integer
-  WHERE NOT pg_is_in_recovery()
-) AS present (cluster, number);
+SELECT (pg_control_system()).system_identifier # ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint AS id
+WHERE NOT pg_is_in_recovery();
 
 SELECT setval('webhooks_internal.versioned_timeline', t.id) FROM webhooks_internal.timeline t, webhooks_internal.versioned_timeline v WHERE NOT v.is_called;
-
--- Whether pg_upgrade came after a recovery that no worker had judged. It has left behind the files that would tell
--- a backup's start from a crash. On a later timeline, it is a failover since then that emptied the witness.
-CREATE FUNCTION webhooks_internal.is_upgraded_copy() RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  -- A standby cannot even plan a read of the witness.
-  IF pg_is_in_recovery() THEN
-    RETURN false;
-  END IF;
-  RETURN NOT EXISTS (SELECT FROM webhooks_internal.witness)
-    AND EXISTS (SELECT FROM webhooks_internal.timeline t, webhooks_internal.node n WHERE t.cluster <> n.cluster AND t.number = 1);
-END $$;
 
 CREATE VIEW webhooks_internal.node_status AS
 SELECT n.held, n.key_exported,
@@ -40,7 +25,6 @@ SELECT n.held, n.key_exported,
   CASE WHEN n.database = (SELECT oid FROM pg_database WHERE datname = current_database())
       AND ARRAY[n.token] = ARRAY(SELECT token FROM webhooks_internal.marker)
       AND (webhooks_internal.backup_start() IS NULL OR webhooks_internal.backup_start() = n.backup_start)
-      AND NOT webhooks_internal.is_upgraded_copy()
     THEN false ELSE EXISTS (SELECT FROM webhooks_internal.endpoint)
       OR coalesce((SELECT created_at FROM webhooks_internal.event ORDER BY id LIMIT 1) < n.installed_at, false)
       OR coalesce((SELECT emitted_at FROM webhooks_internal.scheduled ORDER BY bucket, send_at, emitted_at LIMIT 1) < n.installed_at, false)

@@ -1,16 +1,7 @@
 
--- Turns what the witness shows into a hold, and sets it up for the next pg_upgrade. It writes only after one, or a recovery.
-CREATE FUNCTION webhooks_internal.keep_witness() RETURNS void
-LANGUAGE sql AS $$
-  UPDATE webhooks_internal.node n SET cluster = t.cluster, token = CASE WHEN NOT webhooks_internal.is_upgraded_copy() THEN token END
-  FROM webhooks_internal.timeline t WHERE t.cluster <> n.cluster;
-  INSERT INTO webhooks_internal.witness SELECT WHERE NOT EXISTS (SELECT FROM webhooks_internal.witness);
-$$;
-
 -- Declares this database the original. See the marker table.
 CREATE FUNCTION webhooks_internal.claim_database() RETURNS void
 LANGUAGE sql AS $$
-  SELECT webhooks_internal.keep_witness();
   UPDATE webhooks_internal.node SET token = gen_random_uuid(), backup_start = webhooks_internal.backup_start(),
     database = (SELECT oid FROM pg_database WHERE datname = current_database());
   DELETE FROM webhooks_internal.marker;

@@ -86,7 +86,7 @@ impl Traces {
 }
 
 /// A time that is later than all that the last recovery replayed. It renames the label as it starts, and one that goes
-/// past the backup's end writes a history file as it ends. Unlike the time of modification, no copy keeps that of the change.
+/// past the backup's end writes a history file as it ends. A rename sets a file's ctime, and no copy keeps that.
 pub fn recovered_by() -> Result<Time> {
     let changed_at = |name: &str| {
         let file = unless_missing(fs::metadata(name)).map_err(file_error(name))?;

@@ -27,6 +27,12 @@ pub fn flushed() -> u64 {
     unsafe { pg_sys::GetFlushRecPtr(std::ptr::null_mut()) }
 }
 
+/// A standby and a backup share it with their original. `pg_upgrade` changes it.
+pub fn system_identifier() -> u64 {
+    // SAFETY: the server has read its control file before it loads any library.
+    unsafe { pg_sys::GetSystemIdentifier() }
+}
+
 /// Whether one is asked for. It need not be connected.
 pub fn has_synchronous_standby() -> bool {
     // SAFETY: it only reads settings, and the names are null or a C string.

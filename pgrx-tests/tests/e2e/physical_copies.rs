@@ -319,9 +319,10 @@ fn a_backup_of_a_server_that_never_had_the_library_is_held() {
 fn pg_upgrade_holds_a_base_backup_whether_or_not_that_had_the_library() {
     let fx = production_on(Installation::upgrade_source());
     let [loaded, unloaded] = [(); 2].map(|()| fx.cluster.base_backup(&[]));
-    loaded.start();
-    loaded.wait_for_log("webhooks are held");
-    unloaded.start_with(NO_PRELOAD);
+    // It stops before any worker could put the hold in the database.
+    loaded.start_with(&["--max_worker_processes=0"]);
+    unloaded.configure("shared_preload_libraries", "");
+    unloaded.start();
     for copy in [loaded, unloaded] {
         copy.stop();
         let new = copy.upgraded();
@@ -336,14 +337,20 @@ fn pg_upgrade_holds_a_base_backup_whether_or_not_that_had_the_library() {
 }
 
 #[test]
-fn pg_upgrade_after_a_failover_and_a_crash_needs_no_release_nor_does_a_standby_of_its_files() {
+fn pg_upgrade_needs_no_release_after_an_earlier_one_a_failover_or_a_crash() {
     let fx = production_on(Installation::upgrade_source());
-    let heir = fx.cluster.standby();
+    let restored = fx.cluster.base_backup(&[]);
+    restored.start();
+    restored.connect().call("release_all(backlog => 'cancel')");
+    let heir = restored.standby();
     heir.promote();
-    heir.crash_and_recover();
-    assert_sends(&heir);
-    heir.stop();
-    let new = heir.upgraded();
+    let [restored, new] = [restored, heir].map(|old| {
+        old.crash();
+        old.configure("shared_preload_libraries", "");
+        old.start();
+        old.stop();
+        old.upgraded()
+    });
     // As with rsync, the files are copied before the new primary has ever run.
     let standby = new.disk_snapshot();
     standby.write_file("data/standby.signal", "");
@@ -351,6 +358,8 @@ fn pg_upgrade_after_a_failover_and_a_crash_needs_no_release_nor_does_a_standby_o
     assert_eq!(standby.connect().count("webhooks.health WHERE name = 'copy' AND ok"), 1);
     standby.promote();
     assert_sends(&standby);
-    new.start();
-    assert_sends(&new);
+    for server in [restored, new] {
+        server.start();
+        assert_sends(&server);
+    }
 }

@@ -1,6 +1,6 @@
 
 ALTER TABLE webhooks_internal.endpoint_state ADD failing_since timestamptz;
-ALTER TABLE webhooks_internal.node ADD backup_start text, ADD cluster bigint NOT NULL DEFAULT (pg_control_system()).system_identifier;
+ALTER TABLE webhooks_internal.node ADD backup_start text;
 
 \ir ../../install/12_unpublished_state.sql
 

@@ -1,1 +1,0 @@
-SELECT webhooks_internal.keep_witness()
