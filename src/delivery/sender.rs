@@ -9,7 +9,7 @@ use super::planner::{self, Answer, Feedback, Request, Ticket};
 use super::profile::Profile;
 use super::transport::{self, handshake};
 use futures_util::FutureExt;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
@@ -23,6 +23,7 @@ use tokio::time::sleep_until;
 
 /// A thread may run this many more requests than the other, so a light load seldom wakes both.
 const MAX_LEAD: usize = 16;
+const STUCK: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_SHORTAGE: Duration = Duration::from_millis(100);
 
 pub type Planner = planner::Planner<Payload, Report>;
@@ -96,7 +97,7 @@ impl Sender {
 
     /// Gives the owner the planner and the time, then has whatever that made possible started.
     pub fn plan<T>(&self, work: impl FnOnce(&mut Planner, Instant) -> T) -> T {
-        let mut state = self.shared.state.lock();
+        let mut state = self.state();
         state.owner_sleep = None;
         let before = state.planner.next_start();
         // The time is read under the lock, so that the planner's never goes back.
@@ -111,17 +112,22 @@ impl Sender {
 
     /// The owner has told the planner of the first `changes` changes.
     pub fn acknowledge(&self, changes: u64) {
-        if std::mem::replace(&mut self.shared.state.lock().changes_seen, changes) != changes {
+        if std::mem::replace(&mut self.state().changes_seen, changes) != changes {
             self.shared.wake_senders[0].notify_one();
         }
     }
 
     /// How long the owner may sleep, up to `limit`. It is woken if the planner comes to need it sooner.
     pub fn time_to_next_work(&self, limit: Duration, may_read: bool) -> Duration {
-        let (mut state, now) = (self.shared.state.lock(), Instant::now());
+        let (mut state, now) = (self.state(), Instant::now());
         let until = state.planner.next_wake(may_read, now).map_or(now + limit, |at| at.min(now + limit));
         state.owner_sleep = Some((until, may_read));
         until - now
+    }
+
+    /// A thread that waits for memory may hold the lock for good. The owner would then never end, nor the server stop.
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.shared.state.try_lock_for(STUCK).expect("a sender thread lets go of the planner")
     }
 }
 
