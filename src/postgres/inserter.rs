@@ -111,6 +111,7 @@ impl Inserter {
         }
         let freshness = Freshness::default();
         freshness.depend_on(oid);
+        freshness.depend_on_functions();
         // SAFETY: a catalog lookup.
         let exists = |name: &&CStr| unsafe { pg_sys::get_attnum(oid, name.as_ptr()) } > 0;
         let column_count = self.columns.iter().rposition(exists).map_or(0, |last| last + 1);

@@ -35,6 +35,11 @@ impl Freshness {
         self.depend_on(pg_sys::AuthIdRelationId);
     }
 
+    /// Nor does replacing a function that a table's check uses.
+    pub fn depend_on_functions(&self) {
+        self.depend_on(pg_sys::ProcedureRelationId);
+    }
+
     pub fn is_fresh(&self) -> bool {
         !self.0.get()
     }
@@ -61,9 +66,12 @@ pub fn listen() {
     // SAFETY: the callbacks call nothing in Postgres, and the library is never unloaded.
     unsafe {
         pg_sys::CacheRegisterRelcacheCallback(Some(invalidated), Datum::null());
-        use pg_sys::SysCacheIdentifier::{AUTHMEMROLEMEM, AUTHOID, NAMESPACEOID};
-        let (schemas, roles) = (pg_sys::NamespaceRelationId, pg_sys::AuthIdRelationId);
-        for (cache, catalog) in [(NAMESPACEOID, schemas), (AUTHOID, roles), (AUTHMEMROLEMEM, roles)] {
+        use pg_sys::SysCacheIdentifier::{AUTHMEMROLEMEM, AUTHOID, NAMESPACEOID, PROCOID};
+        let (schemas, roles, functions) =
+            (pg_sys::NamespaceRelationId, pg_sys::AuthIdRelationId, pg_sys::ProcedureRelationId);
+        for (cache, catalog) in
+            [(NAMESPACEOID, schemas), (AUTHOID, roles), (AUTHMEMROLEMEM, roles), (PROCOID, functions)]
+        {
             pg_sys::CacheRegisterSyscacheCallback(cache as c_int, Some(catalog_invalidated), catalog.to_u32().into());
         }
     }

@@ -49,6 +49,38 @@ fn an_index_may_use_a_function_that_the_writer_may_not_call() {
 }
 
 #[test]
+fn a_check_may_use_a_function_that_the_writer_may_not_call() {
+    let fx = Fixture::new();
+    fx.db.execute("ALTER TABLE webhooks_internal.event ADD CHECK (webhooks_internal.subscriber_email(data) <> 'a')");
+    let shop = fx.cluster.create_user("shop", "IN ROLE webhooks_emitter");
+    shop.error(r#"SELECT webhooks.emit('a.b', '{"subscriber": {"email": "a"}}')"#).assert_sqlstate("23514");
+    shop.emit("a.b", r#"{"subscriber": {"email": "b"}}"#);
+}
+
+#[test]
+fn a_check_that_cannot_be_prepared_fails_each_write_alike() {
+    let fx = Fixture::new();
+    fx.db.execute("ALTER TABLE webhooks_internal.event ADD CHECK (length(data) < 1 / 0) NOT VALID");
+    for _ in 0..3 {
+        fx.db.error("SELECT webhooks.emit('order.paid', '{}')").assert_sqlstate("22012");
+    }
+}
+
+#[test]
+fn an_open_session_follows_a_checks_function_when_it_is_replaced() {
+    let fx = Fixture::new();
+    let allow = |kind: &str| {
+        fx.db.execute(&format!("CREATE OR REPLACE FUNCTION is_allowed(text) RETURNS boolean RETURN $1 = '{kind}'"))
+    };
+    allow("order.paid");
+    fx.db.execute("ALTER TABLE webhooks_internal.event ADD CHECK (is_allowed(type))");
+    let shop = fx.cluster.create_user("shop", "IN ROLE webhooks_emitter");
+    shop.error("SELECT webhooks.emit('order.sent', '{}')").assert_sqlstate("23514");
+    allow("order.sent");
+    shop.emit("order.sent", "{}");
+}
+
+#[test]
 fn an_added_column_gets_its_default_and_keeps_its_rule() {
     let fx = Fixture::with_endpoint("crm");
     fx.emit_and_wait("state = 'success'");

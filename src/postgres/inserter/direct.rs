@@ -59,6 +59,32 @@ unsafe fn is_plain(table: &pg_sys::RelationData, names: &[&CStr]) -> bool {
         && columns.iter().enumerate().all(fits)
 }
 
+/// `ExecConstraints` would do this for the first row. But an error there leaves the array half filled,
+/// and the next row would follow its wild pointers.
+///
+/// # Safety
+/// The target's table is open, and we are in the executor state's context.
+unsafe fn prepare_checks(target: &mut pg_sys::ResultRelInfo, executor: *mut pg_sys::EState) {
+    #[cfg(not(feature = "pg18"))]
+    let states = &mut target.ri_ConstraintExprs;
+    #[cfg(feature = "pg18")]
+    let states = &mut target.ri_CheckConstraintExprs;
+    // SAFETY: as the caller promises. The checks are looked up afresh, since preparing one can rebuild the table's description.
+    unsafe {
+        let constraints = || (*(*target.ri_RelationDesc).rd_att).constr;
+        let count = constraints().as_ref().map_or(0, |constraints| usize::from(constraints.num_check));
+        *states = pg_sys::palloc0(count * size_of::<*mut pg_sys::ExprState>()).cast();
+        for at in 0..count {
+            let check = *(*constraints()).check.add(at);
+            #[cfg(feature = "pg18")]
+            if !check.ccenforced {
+                continue;
+            }
+            *states.add(at) = pg_sys::ExecPrepareExpr(pg_sys::stringToNode(check.ccbin).cast(), executor);
+        }
+    }
+}
+
 impl Direct {
     /// `None` if the table needs the executor. The caller has locked it.
     pub fn new(oid: Oid, names: &[&CStr], freshness: &Freshness) -> Option<Self> {
@@ -75,8 +101,11 @@ impl Direct {
                 pg_sys::InitResultRelInfo(target, table, 0, null_mut(), 0);
                 let index_oids = list::cells(pg_sys::RelationGetIndexList(table)).iter().map(|cell| cell.oid_value);
                 let indexes = index_oids.inspect(|oid| freshness.depend_on(*oid)).map(|oid| Index::new(oid, executor));
-                // The writer need not have the right to an index's functions, which is checked here.
-                let indexes = as_extension(|| indexes.filter(Index::is_ready).collect());
+                // The writer need not have the right to a check's or an index's functions, which is checked here.
+                let indexes = as_extension(|| {
+                    prepare_checks(&mut *target, executor);
+                    indexes.filter(Index::is_ready).collect()
+                });
                 let types = column_types(descriptor).into_iter().take(names.len()).collect();
                 pg_sys::MemoryContextSwitchTo(caller);
                 pg_sys::MemoryContextSetParent((*executor).es_query_cxt, pg_sys::CacheMemoryContext);
