@@ -11,6 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 
+use rustls::ServerConfig;
+
 pub use reply::{Gate, Reply};
 pub use request::Request;
 use server::{Server, tls_config};
@@ -59,19 +61,27 @@ impl Receiver {
     /// Anywhere, under any name. Without a certificate it speaks plain HTTP.
     pub fn listen(address: SocketAddr, name: &str, certificate: Option<Certificate>) -> Self {
         let identity = certificate.map(|certificate| certificate.issue(&[name, &address.ip().to_string()]));
-        Self::serve(address, name, identity.as_ref())
+        Self::serve(address, name, identity.as_ref().map(tls_config))
     }
 
     /// At `https://localhost:<port>`, with a certificate from elsewhere.
     pub fn with_identity(identity: &Identity) -> Self {
-        Self::serve(ANY_LOOPBACK_PORT.into(), "localhost", Some(identity))
+        Self::serve(ANY_LOOPBACK_PORT.into(), "localhost", Some(tls_config(identity)))
     }
 
-    fn serve(address: SocketAddr, name: &str, identity: Option<&Identity>) -> Self {
+    /// At `https://localhost:<port>`. It sends this many session tickets after each handshake.
+    pub fn with_tickets(count: usize) -> Self {
+        let mut tls = tls_config(&Certificate::Valid.issue(&["localhost"]));
+        // Each fills a record of its own. A client's buffer would overflow with tickets that straddle records.
+        (tls.send_tls13_tickets, tls.max_fragment_size) = (count, Some(86));
+        Self::serve(ANY_LOOPBACK_PORT.into(), "localhost", Some(tls))
+    }
+
+    fn serve(address: SocketAddr, name: &str, tls: Option<ServerConfig>) -> Self {
         let listener = TcpListener::bind(address).expect("a free address");
         let address = listener.local_addr().expect("a bound socket");
-        let server = Arc::new(Server { tls: identity.map(tls_config), ..Server::default() });
-        let origin = match (identity, address.port()) {
+        let server = Arc::new(Server { tls: tls.map(Arc::new), ..Server::default() });
+        let origin = match (&server.tls, address.port()) {
             (Some(_), 443) => format!("https://{name}"),
             (Some(_), port) => format!("https://{name}:{port}"),
             (None, port) => format!("http://{name}:{port}"),

@@ -106,7 +106,7 @@ impl Server {
     }
 }
 
-pub fn tls_config(identity: &Identity) -> Arc<ServerConfig> {
+pub fn tls_config(identity: &Identity) -> ServerConfig {
     let chain = CertificateDer::pem_slice_iter(identity.chain_pem.as_bytes());
     let key = PrivateKeyDer::from_pem_slice(identity.key_pem.as_bytes()).expect("a PEM key");
     #[expect(deprecated, reason = "a test server needs no post-quantum key exchange")]
@@ -116,5 +116,5 @@ pub fn tls_config(identity: &Identity) -> Arc<ServerConfig> {
         .expect("a provider for TLS 1.2 and 1.3")
         .with_no_client_auth()
         .with_single_cert(chain.flatten().collect(), key);
-    Arc::new(config.expect("a matching key"))
+    config.expect("a matching key")
 }

@@ -118,6 +118,18 @@ fn a_burst_to_a_new_receiver_resumes_the_session_of_its_first_connection() {
 }
 
 #[test]
+fn a_receiver_that_keeps_sending_tls_records_with_no_data_is_cut_off() {
+    let fx = Fixture::new();
+    let (generous, flooding) = (Receiver::with_tickets(100), Receiver::with_tickets(10_000));
+    fx.db.create_endpoint("generous", &generous.url("/in"), "");
+    fx.db.create_endpoint("flooding", &flooding.url("/in"), "");
+    let (event, _) = fx.emit_and_wait("endpoint = 'generous' AND state = 'success'");
+    fx.db.wait_for_delivery(&event, "endpoint = 'flooding' AND attempts = 1");
+    let error = fx.db.value("SELECT error FROM webhooks.deliveries WHERE endpoint = 'flooding'");
+    assert_eq!(error, "response: the receiver sent 256 kB of TLS records and no answer");
+}
+
+#[test]
 fn connections_end_with_a_close_notify() {
     let fx = Fixture::with_endpoint("crm");
     fx.db.call("test_endpoint('crm')");

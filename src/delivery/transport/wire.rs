@@ -9,20 +9,32 @@ use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, Join, ReadBuf, Take, join};
 use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::time::timeout;
 use tokio_rustls::client::TlsStream;
 
 const READ_SIZE: usize = 4096;
 const FAREWELL_PATIENCE: Duration = Duration::from_millis(200);
+/// What a receiver may send in a handshake, and from one request to the next. rustls reads on through any number of
+/// records that hold no data, such as session tickets, so a stream of them would keep a sender's thread to itself.
+const TLS_ALLOWANCE: u64 = 256 * 1024;
+
+/// A socket that seems to end when its allowance is used up.
+pub type Metered = Join<Take<OwnedReadHalf>, OwnedWriteHalf>;
+
+pub fn metered(socket: TcpStream) -> Metered {
+    let (reading, writing) = socket.into_split();
+    join(reading.take(TLS_ALLOWANCE), writing)
+}
 
 trait Duplex: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
 
 enum Stream {
     Plain(TcpStream),
-    Tls(Box<TlsStream<TcpStream>>),
+    Tls(Box<TlsStream<Metered>>),
 }
 
 pub struct Wire {
@@ -36,12 +48,15 @@ impl Wire {
         Self { stream: Stream::Plain(socket), is_sending: false, refused_renegotiation: false }
     }
 
-    pub fn tls(stream: TlsStream<TcpStream>) -> Self {
+    pub fn tls(stream: TlsStream<Metered>) -> Self {
         Self { stream: Stream::Tls(stream.into()), is_sending: false, refused_renegotiation: false }
     }
 
     /// A small request leaves in one TLS record and one system call.
     pub fn poll_send(&mut self, cx: &mut Context, unsent: &mut impl Buf) -> Poll<io::Result<()>> {
+        if let (false, Stream::Tls(stream)) = (self.is_sending, &mut self.stream) {
+            stream.get_mut().0.reader_mut().set_limit(TLS_ALLOWANCE);
+        }
         self.is_sending = true;
         while unsent.has_remaining() {
             let mut slices = [IoSlice::new(&[]); 2];
@@ -68,6 +83,9 @@ impl Wire {
         Poll::Ready(match (result, buffer.filled().len()) {
             (Ok(()), count @ 1..) => Ok(count),
             _ if self.refused_renegotiation => Err(io::Error::other(tls_errors::Renegotiation)),
+            _ if matches!(&self.stream, Stream::Tls(stream) if stream.get_ref().0.reader().limit() == 0) => Err(
+                io::Error::other(format!("the receiver sent {} kB of TLS records and no answer", TLS_ALLOWANCE / 1024)),
+            ),
             (result, _) => result.and(Err(ErrorKind::UnexpectedEof.into())),
         })
     }
@@ -76,7 +94,7 @@ impl Wire {
     pub fn has_nothing_waiting(&self) -> bool {
         let socket = match &self.stream {
             Stream::Plain(socket) => socket,
-            Stream::Tls(stream) => stream.get_ref().0,
+            Stream::Tls(stream) => stream.get_ref().0.writer().as_ref(),
         };
         SockRef::from(socket)
             .peek(&mut [MaybeUninit::uninit()])
@@ -87,7 +105,7 @@ impl Wire {
     /// thousands of hosts can share one. So the receiver is given a moment to go first.
     pub async fn close_second(mut self) {
         self.say_farewell();
-        let socket = match &mut self.stream {
+        let socket: &mut (dyn AsyncRead + Send + Unpin) = match &mut self.stream {
             Stream::Plain(socket) => socket,
             Stream::Tls(stream) => stream.get_mut().0,
         };
@@ -99,7 +117,7 @@ impl Wire {
         if let Stream::Tls(stream) = &mut self.stream {
             let (socket, session) = stream.get_mut();
             session.send_close_notify();
-            let _ = session.write_tls(&mut &*SockRef::from(&*socket));
+            let _ = session.write_tls(&mut &*SockRef::from(socket.writer().as_ref()));
         }
     }
 
