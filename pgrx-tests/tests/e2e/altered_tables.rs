@@ -141,6 +141,26 @@ fn a_history_that_was_replaced_with_a_partitioned_table_is_written_to() {
 }
 
 #[test]
+fn partitions_whose_rows_share_their_places_deliver_each_event_once() {
+    let fx = Fixture::with_endpoint("crm");
+    fx.db.execute("SET search_path = webhooks_internal");
+    for table in ["event", "queue"] {
+        fx.db.execute(&format!(
+            "ALTER TABLE {table} RENAME TO former_{table};
+             CREATE TABLE {table} (LIKE former_{table}, UNIQUE (id)) PARTITION BY HASH (id)"
+        ));
+        for part in 0..16 {
+            fx.db.execute(&format!(
+                "CREATE TABLE {table}_{part} PARTITION OF {table} FOR VALUES WITH (MODULUS 16, REMAINDER {part})"
+            ));
+        }
+    }
+    fx.db.emit_many("order.paid", 200);
+    fx.db.wait_for("SELECT count(DISTINCT event_id) FROM history WHERE state = 'success'", "200");
+    assert_eq!(fx.receiver.request_count(), 200);
+}
+
+#[test]
 fn a_session_that_drops_its_temporary_schema_can_still_plan_queries() {
     let fx = Fixture::new();
     fx.db.execute("CREATE TEMP TABLE first (n int)");

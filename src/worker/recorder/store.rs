@@ -40,14 +40,21 @@ pub fn write(mut entries: Vec<&Entry>) {
 /// Moves the rows to the history, and returns the entries whose rows are gone. A row is looked for where it was read,
 /// and only then in the index.
 fn finish(entries: Vec<&Entry>) -> Vec<&Entry> {
-    let missed = move_to_history(entries, |entry| Some(Ctid(entry.row.ctid)));
+    let mut missed = move_to_history(entries, |entry| Some(Ctid(entry.row.ctid)));
     if missed.is_empty() {
         return missed;
     }
     let ids = column(&missed, Entry::id);
     let places =
         FxHashMap::<Id, Ctid>::from_iter(query!("find_queue_rows").rows(&[&ids], |row| (row.next(), row.next())));
-    move_to_history(missed, |entry| places.get(&entry.id()).copied())
+    // Rows in different partitions can share a place, and a statement takes only one of them.
+    loop {
+        let count = missed.len();
+        missed = move_to_history(missed, |entry| places.get(&entry.id()).copied());
+        if missed.len() == count {
+            return missed;
+        }
+    }
 }
 
 /// Returns the entries whose rows are not in their places.
