@@ -13,7 +13,8 @@ use tokio_postgres::error::DbError;
 use tokio_postgres::{AsyncMessage, Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-const ENVIRONMENT: [(&str, &str); 16] = [
+/// The last four are demands that the driver cannot meet. It refuses them by name, and so they are not ignored.
+const ENVIRONMENT: [(&str, &str); 22] = [
     ("host", "PGHOST"),
     ("hostaddr", "PGHOSTADDR"),
     ("port", "PGPORT"),
@@ -30,6 +31,12 @@ const ENVIRONMENT: [(&str, &str); 16] = [
     ("sslrootcert", "PGSSLROOTCERT"),
     ("sslcert", "PGSSLCERT"),
     ("sslkey", "PGSSLKEY"),
+    ("sslcrl", "PGSSLCRL"),
+    ("requiressl", "PGREQUIRESSL"),
+    ("sslcrldir", "PGSSLCRLDIR"),
+    ("gssencmode", "PGGSSENCMODE"),
+    ("requirepeer", "PGREQUIREPEER"),
+    ("require_auth", "PGREQUIREAUTH"),
 ];
 
 /// A database to connect to. It displays without its password.

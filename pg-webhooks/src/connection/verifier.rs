@@ -2,9 +2,11 @@
 //! makes certificates that rustls alone would refuse: self-signed, with a common name only, or of version 1.
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature_with_raw_key};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::client::{VerifierBuilderError, WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::{
+    WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature_with_raw_key,
+};
+use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use x509_parser::prelude::{X509Certificate, X509Version};
@@ -18,16 +20,40 @@ pub struct Verifier {
 
 #[derive(Debug)]
 pub struct Roots {
-    certificates: Vec<CertificateDer<'static>>,
-    store: RootCertStore,
+    pub certificates: Vec<CertificateDer<'static>>,
+    pub revocations: Vec<CertificateRevocationListDer<'static>>,
 }
 
 impl Roots {
-    /// `None` if none of them can be read.
-    pub fn new(certificates: Vec<CertificateDer<'static>>) -> Option<Self> {
+    /// Checks all but the name. rustls would trust a root that has expired or is no authority, and libpq does not.
+    fn verify(
+        &self,
+        certificate: &CertificateDer,
+        intermediates: &[CertificateDer],
+        name: &ServerName,
+        now: UnixTime,
+    ) -> Result<(), Error> {
+        let may_issue =
+            |root: X509Certificate| root.validity().is_valid() && (root.is_ca() || root.version() == X509Version::V1);
         let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(certificates.iter().cloned());
-        (!store.is_empty()).then_some(Self { certificates, store })
+        store.add_parsable_certificates(
+            self.certificates.iter().filter(|root| fields_of(root).is_ok_and(may_issue)).cloned(),
+        );
+        let verifier = WebPkiServerVerifier::builder_with_provider(store.into(), aws_lc_rs::default_provider().into())
+            .with_crls(self.revocations.iter().cloned())
+            .enforce_revocation_expiration()
+            .build()
+            .map_err(|error| {
+                Error::General(match error {
+                    VerifierBuilderError::NoRootAnchors => "sslrootcert holds no authority that is valid now".into(),
+                    other => other.to_string(),
+                })
+            })?;
+        // It looks at the name last.
+        match verifier.verify_server_cert(certificate, intermediates, name, &[], now) {
+            Ok(_) | Err(Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. })) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -41,8 +67,8 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
-        let (fields, parsed) = (fields_of(certificate)?, ParsedCertificate::try_from(certificate));
-        if roots.certificates.contains(certificate) {
+        let fields = fields_of(certificate)?;
+        if roots.certificates.contains(certificate) && roots.revocations.is_empty() {
             if !fields.validity().is_valid() {
                 return Err(CertificateError::Expired.into());
             }
@@ -50,8 +76,7 @@ impl ServerCertVerifier for Verifier {
             let advice = "a server certificate of X.509 version 1 cannot be verified; issue it with a subjectAltName";
             return Err(Error::General(advice.into()));
         } else {
-            let parsed = parsed.as_ref().map_err(Clone::clone)?;
-            verify_server_cert_signed_by_trust_anchor(parsed, &roots.store, intermediates, now, self.algorithms.all)?;
+            roots.verify(certificate, intermediates, name, now)?;
         }
         // An intermediate authority's limits on names are not checked against a common name.
         let is_known_by_common_name = intermediates.iter().all(|issuer| roots.certificates.contains(issuer))
@@ -59,7 +84,7 @@ impl ServerCertVerifier for Verifier {
             && (fields.subject().iter_common_name().next())
                 .is_some_and(|common| common.as_str().is_ok_and(|common| common.eq_ignore_ascii_case(&name.to_str())));
         if self.checks_name && !is_known_by_common_name {
-            verify_server_name(&parsed?, name)?;
+            verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
         }
         Ok(ServerCertVerified::assertion())
     }

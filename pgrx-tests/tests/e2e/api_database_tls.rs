@@ -2,6 +2,10 @@
 
 use std::net::IpAddr;
 
+use rcgen::{
+    BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer, DnType, IsCa, KeyIdMethod,
+    KeyPair, RevokedCertParams, date_time_ymd,
+};
 use tempfile::TempDir;
 use webhooks_e2e::certificates::Identity;
 use webhooks_e2e::certificates::openssl::{self, P256};
@@ -115,4 +119,68 @@ fn an_issued_certificate_with_no_other_name_goes_by_its_common_name() {
     for (host, expected) in [("db.example.com", ENCRYPTED), ("wrong.example.com", REFUSED)] {
         database.assert_connects(host, &format!("sslmode=verify-full&sslrootcert={root}"), expected);
     }
+}
+
+#[test]
+fn a_revoked_certificate_and_a_root_that_may_not_issue_are_refused() {
+    let key = KeyPair::generate().unwrap();
+    let root = |change: fn(&mut CertificateParams)| {
+        let mut root = CertificateParams::default();
+        root.distinguished_name.push(DnType::CommonName, "Root");
+        root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        change(&mut root);
+        CertifiedIssuer::self_signed(root, &key).unwrap()
+    };
+    let (good, own_key, mut own) =
+        (root(|_| ()), KeyPair::generate().unwrap(), CertificateParams::new(["db".into()]).unwrap());
+    own.serial_number = Some(7.into());
+    let identity =
+        Identity { chain_pem: own.signed_by(&own_key, &good).unwrap().pem(), key_pem: own_key.serialize_pem() };
+    let database = Database::start(&identity, &certificates::ca_pem());
+    let revoking = |serial: u64| {
+        let (this_update, next_update) = (date_time_ymd(2020, 1, 1), date_time_ymd(3000, 1, 1));
+        let revoked = RevokedCertParams {
+            serial_number: serial.into(),
+            revocation_time: this_update,
+            reason_code: None,
+            invalidity_date: None,
+        };
+        let list = CertificateRevocationListParams {
+            this_update,
+            next_update,
+            crl_number: 1.into(),
+            issuing_distribution_point: None,
+            revoked_certs: vec![revoked],
+            key_identifier_method: KeyIdMethod::Sha256,
+        };
+        write(&database.files, &format!("{serial}.crl"), &list.signed_by(&good).unwrap().pem().unwrap())
+    };
+    for (root, revocations, expected) in [
+        (good.pem(), revoking(8), ENCRYPTED),
+        (good.pem(), revoking(7), REFUSED),
+        (root(|root| root.not_after = date_time_ymd(2020, 1, 1)).pem(), String::new(), REFUSED),
+        (root(|root| root.is_ca = IsCa::ExplicitNoCa).pem(), String::new(), REFUSED),
+    ] {
+        let root = write(&database.files, "root.pem", &root);
+        database.assert_connects("db", &format!("sslmode=verify-ca&sslrootcert={root}&sslcrl={revocations}"), expected);
+    }
+}
+
+#[test]
+fn a_demand_in_the_environment_is_met_or_refused() {
+    let database = Database::start(&Certificate::Valid.issue(&["localhost"]), &certificates::ca_pem());
+    database.cluster.set("ssl", "off");
+    let url = format!("postgres://postgres@{}/postgres", database.address);
+    for (variable, value, complaint) in
+        [("PGGSSENCMODE", "require", "gssencmode"), ("PGREQUIREPEER", "postgres", "requirepeer")]
+    {
+        let output = sandbox::command("pg-webhooks")
+            .args(["serve", "--database-url", &url])
+            .env(variable, value)
+            .output()
+            .unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains(complaint), "{output:?}");
+    }
+    database.assert_connects("localhost", "", PLAIN);
+    database.assert_connects("localhost", "requiressl=1", REFUSED);
 }
