@@ -99,6 +99,34 @@ fn a_subscriber_that_changes_account_after_an_early_event_is_sent_again_to_the_n
 }
 
 #[test]
+fn a_link_that_made_no_early_event_is_checked_again_at_commit() {
+    let fx = people(&[]);
+    let other = fx.cluster.connect();
+    let around = |change: &str, meanwhile: &str| {
+        fx.db.execute(&format!("BEGIN; {change}; SELECT webhooks.flush_watches()"));
+        other.execute(meanwhile);
+        fx.db.summary_of("COMMIT", &["subscriber,tags"])
+    };
+    let tagged = r#"[{"id":1,"name":"1"}]"#;
+    let sent = around("INSERT INTO links VALUES (31, 1), (32, 1)", "INSERT INTO people VALUES (31)");
+    assert_eq!(sent, [format!("default|subscriber.updated|subscriber:31|{tagged}")]);
+    let sent = around("DELETE FROM links WHERE subscriber_id = 32", "INSERT INTO people VALUES (32)");
+    assert_eq!(sent, ["default|subscriber.updated|subscriber:32|[]"]);
+    fx.db.execute("ALTER TABLE links DROP CONSTRAINT links_pkey; INSERT INTO links VALUES (1, 1), (1, 1)");
+    let unlink =
+        |end| format!("DELETE FROM links WHERE ctid = (SELECT {end}(ctid) FROM links WHERE subscriber_id = 1)");
+    assert_eq!(around(&unlink("min"), &unlink("max")), ["default|subscriber.updated|subscriber:1|[]"]);
+
+    fx.db.execute(
+        "ALTER TABLE people DROP CONSTRAINT people_pkey, ADD account text DEFAULT 'a'; ALTER TABLE links ADD account text;
+         SELECT webhooks.watch_subscribers('people', tags => 'tags', subscriber_tags => 'links')",
+    );
+    let sent =
+        around("INSERT INTO links VALUES (2, 1, 'b'), (3, 1, 'b')", "INSERT INTO people (id, account) VALUES (2, 'b')");
+    assert_eq!(sent, [format!("b|subscriber.updated|subscriber:2|{tagged}")]);
+}
+
+#[test]
 fn a_new_subscriber_takes_a_turn_only_if_another_transaction_could_link_to_it() {
     let fx = people(&[]);
     overlap(&fx, "INSERT INTO people VALUES (31, 'new')", "INSERT INTO links VALUES (31, 1)");
@@ -114,6 +142,15 @@ fn a_new_subscriber_takes_a_turn_only_if_another_transaction_could_link_to_it() 
     for (kind, is_needed) in [("NOT VALID", true), ("DEFERRABLE", true), ("", false)] {
         fx.db.execute(&format!("ALTER TABLE links ADD FOREIGN KEY (subscriber_id) REFERENCES people {kind}"));
         assert_eq!(takes_turn(insert), is_needed, "{kind}");
+    }
+    for (mode, which) in [("DISABLE", "tgisinternal"), ("ENABLE ALWAYS", "NOT tgisinternal")] {
+        for name in fx.db.lines(&format!("SELECT tgname FROM pg_trigger WHERE tgrelid = 'links'::regclass AND {which}"))
+        {
+            fx.db.execute(&format!("ALTER TABLE links {mode} TRIGGER \"{name}\""));
+        }
+        assert!(takes_turn(insert), "{mode}");
+        fx.db.execute("ALTER TABLE links ENABLE TRIGGER ALL");
+        assert!(!takes_turn(insert), "{mode}");
     }
     fx.db.execute("ALTER TABLE people ADD account text DEFAULT 'a'");
     fx.db.call("watch_subscribers('people', tags => 'tags', subscriber_tags => 'links')");

@@ -31,7 +31,7 @@ pub enum Fact {
     /// An element of the subscriber's own array, which is both the id and the name.
     OwnTag(String),
     Submitted(Id),
-    /// A hash of the whole subscriber, in an event that was made before the commit.
+    /// A hash of the whole subscriber, as it was when its events were made before the commit.
     SentEarly(u64),
 }
 

@@ -16,6 +16,9 @@ use crate::postgres::error::{Error, Level, Result, code};
 use crate::settings;
 use std::collections::BTreeSet;
 
+/// Stands for the hash of a subscriber that was not there.
+const ABSENT: u64 = 0;
+
 /// Returns how many bytes the subscribers took.
 pub fn emit(group: &Group, batch: &[Changed], deleted: &DeletedNames, erasures: &Erasures, is_last: bool) -> usize {
     let subscribers = snapshot::subscribers(group, &Vec::from_iter(batch.iter().map(|changed| &changed.id)));
@@ -33,7 +36,7 @@ pub fn emit(group: &Group, batch: &[Changed], deleted: &DeletedNames, erasures: 
         if subscriber.is_ambiguous {
             warn_of_shared_id(subscriber);
         }
-        let mut has_sent = false;
+        let (has_facts, mut has_sent) = (!facts.is_empty(), false);
         let mut emit = |kind: &str, about| {
             has_sent |= event(group, subscriber, kind, about).store().is_some();
         };
@@ -72,20 +75,32 @@ pub fn emit(group: &Group, batch: &[Changed], deleted: &DeletedNames, erasures: 
         if !has_sent && is_outdated(changed, subscriber, subscribers[&changed.id].len() == 1, erased_before) {
             has_sent = event(group, subscriber, "subscriber.updated", None).store().is_some();
         }
-        if has_sent && !is_last {
-            let fact = Fact::SentEarly(digest(&subscriber.json));
-            let note = Note(changed.id.text().into(), subscriber.account.clone(), vec![(fact, 1)]);
-            let body = serde_json::to_vec(&note).expect("plain fields");
-            journal::add(Origin::SentEarly(group.subscribers), changed.id.key(), &body);
+        if (has_sent || has_facts) && !is_last {
+            check_at_commit(group, changed, &subscriber.account, digest(&subscriber.json));
+        }
+    }
+    // Another transaction may yet insert the subscriber, and would not see this one's links.
+    for changed in batch.iter().filter(|_| !is_last) {
+        let found = || subscribers.get(&changed.id).into_iter().flatten();
+        for account in BTreeSet::from_iter(changed.facts.keys().map(|(_, account)| account)) {
+            if !found().any(|subscriber| account.is_none() || *account == subscriber.account) {
+                check_at_commit(group, changed, account, ABSENT);
+            }
         }
     }
     subscribers.values().flatten().map(|subscriber| subscriber.json.as_ref().map_or(0, String::len)).sum()
 }
 
+fn check_at_commit(group: &Group, changed: &Changed, account: &Option<String>, hash: u64) {
+    let note = Note(changed.id.text().into(), account.clone(), vec![(Fact::SentEarly(hash), 1)]);
+    let body = serde_json::to_vec(&note).expect("plain fields");
+    journal::add(Origin::SentEarly(group.subscribers), changed.id.key(), &body);
+}
+
 /// An event that was made before the commit took no turn, so another transaction may have come in between.
 fn is_outdated(changed: &Changed, subscriber: &Subscriber, has_own_id: bool, erased_before: u64) -> bool {
-    let is_moved =
-        has_own_id && !changed.sent_early.is_empty() && !changed.sent_early.contains_key(&subscriber.account);
+    let could_be_it = changed.sent_early.iter().any(|(account, (hash, _))| account.is_none() || *hash != ABSENT);
+    let is_moved = has_own_id && could_be_it && !changed.sent_early.contains_key(&subscriber.account);
     let sent = changed.sent_early.get(&subscriber.account);
     let differs = sent.is_some_and(|(hash, number)| *number >= erased_before && *hash != digest(&subscriber.json));
     (differs || (is_moved && erased_before == 0)) && !settings::MUTED.get()
