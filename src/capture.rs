@@ -27,7 +27,7 @@ use crate::postgres::datum::Jsonb;
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::transaction::SavepointId;
 use crate::postgres::trigger::Firing;
-use crate::postgres::{ddl::access, executor};
+use crate::postgres::{ddl::access, ddl::rights, executor};
 use crate::routing::labels::Labels;
 use crate::settings;
 use migration::unseen;
@@ -50,6 +50,7 @@ fn capture_subscriber(firing: &Firing) -> Result<()> {
 
 pub fn listen() {
     executor::listen();
+    rights::listen(migration::revoking::around);
     access::listen(access::Listener { before_truncate: unseen::before_truncate, before_drop: unseen::before_drop });
 }
 

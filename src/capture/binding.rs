@@ -9,7 +9,7 @@ use super::words::mentions;
 use crate::postgres::error::{Error, Result, code};
 use crate::postgres::privilege::{SAFE_PATH, as_extension, as_role};
 use crate::postgres::render::as_owner;
-use crate::postgres::tree::{Object, Tree};
+use crate::postgres::tree::{Object, Spelt, Tree};
 use crate::postgres::{Oid, guc, transaction};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -89,8 +89,8 @@ pub fn bind(definition: &mut Definition, table: &Table, reading: Reading) -> Res
         parsed.objects().for_each(Object::lock);
     }
     definition.condition = typed;
-    let temporary =
-        definition.binding.iter().flat_map(|binding| &binding.uses).find(|name| name.starts_with("pg_temp."));
+    let mut uses = definition.binding.iter().flat_map(|binding| &binding.uses);
+    let temporary = uses.find(|name| name.starts_with("pg_temp.") && !table.schema.starts_with("pg_temp_"));
     let parameter = if parsed.condition.is_some() { "condition" } else { "payload" };
     Ok(temporary.map_or(Ok(()), |name| Err(Misfit(parameter, format!("{name} is temporary")))))
 }
@@ -103,7 +103,7 @@ impl Parsed {
             let parse = || {
                 // Only one whole expression parses in both of these places.
                 Tree::parse(&format!("SELECT CASE WHEN {sql}\n THEN 1 END {from}"), &[]);
-                Tree::parse(&format!("SELECT {from} WHERE ({sql}\n)"), &[])
+                Tree::parse(&format!("SELECT {from} WHERE ({sql}\n)"), &[]).without_unread_columns()
             };
             let path = bound.map_or(&*definition.search_path, |binding| binding.condition_path(definition));
             transaction::attempt(|| match reading {
@@ -157,16 +157,25 @@ impl Parsed {
         self.condition.as_ref().is_some_and(|tree| tree.uses().cast_columns.contains(&column.index))
     }
 
-    pub fn reads_whole_rows(&self) -> bool {
+    fn reads_whole_rows(&self) -> bool {
         self.condition.as_ref().is_some_and(|tree| tree.uses().reads_whole_rows)
     }
 
-    pub fn strings(&self, table: &Table) -> BTreeSet<String> {
+    fn strings(&self, table: &Table) -> BTreeSet<String> {
         as_owner(table.owner, SAFE_PATH, || self.condition.as_ref().map(Tree::strings).unwrap_or_default())
     }
 
+    pub fn spelt(&self) -> Spelt {
+        self.condition.as_ref().map(Tree::spelt).unwrap_or_default()
+    }
+
+    pub fn calculates_like(&self, earlier: &Self) -> bool {
+        self.condition.iter().zip(&earlier.condition).all(|(now, earlier)| now.calculates_like(earlier))
+    }
+
     fn objects(&self) -> impl Iterator<Item = Object> {
-        self.condition.iter().chain(&self.payload).flat_map(|tree| tree.uses().objects)
+        let named = self.condition.iter().chain(&self.payload).flat_map(|tree| tree.uses().objects);
+        named.chain(self.spelt().columns.into_iter().map(|(column, _)| column))
     }
 
     pub fn functions(&self) -> impl Iterator<Item = Object> {

@@ -7,6 +7,7 @@ mod drops;
 pub mod index;
 pub mod names;
 mod retyping;
+pub mod revoking;
 pub mod unseen;
 mod witness;
 
@@ -163,7 +164,8 @@ fn in_scope(scope: &Scope, relations: &[Oid]) -> Vec<(Trigger, bool)> {
     let own = Trigger::of_tables(relations, schema);
     let named = scope.name.iter().flat_map(|name| using(name, &scope.effect));
     let overloaded = scope.new_function_name.iter().flat_map(|name| using(name, &Effect::Overloads));
-    let holders = matches!(scope.effect, Effect::AltersTable { .. }).then(|| Trigger::holding_rows_of(relations));
+    let holders = matches!(scope.effect, Effect::AltersTable { .. } | Effect::RenamesColumn { .. })
+        .then(|| Trigger::holding_rows_of(relations));
     let others = named.chain(overloaded).chain(holders.unwrap_or_default());
     let mut seen = HashSet::new();
     let all = own.into_iter().map(|trigger| (trigger, true)).chain(others.map(|other| (other, false)));

@@ -4,6 +4,7 @@ pub mod access;
 mod grant;
 pub mod partition;
 mod reach;
+pub mod rights;
 mod scope;
 
 pub use reach::Reach;

@@ -2,8 +2,10 @@
 
 mod comparison;
 mod rewrite;
+mod spelling;
 mod uses;
 
+pub use spelling::Spelt;
 pub use uses::Object;
 
 use super::error::{Error, code, preserving};
@@ -77,6 +79,19 @@ unsafe fn own_column(node: *mut Node, depth: usize) -> Option<isize> {
     // SAFETY: the cast follows the node's tag.
     let column = unsafe { pgrx::is_a(node, NodeTag::T_Var).then(|| &*node.cast::<pg_sys::Var>()) }?;
     (column.varlevelsup as usize == depth).then_some(isize::from(column.varattno) - 1)
+}
+
+/// Whether it is a constant, or a list of them.
+///
+/// # Safety
+/// It is a parsed expression.
+unsafe fn is_constant(node: *mut Node) -> bool {
+    // SAFETY: the cast follows the node's tag.
+    unsafe {
+        let elements = || list::cells((*node.cast::<pg_sys::ArrayExpr>()).elements).iter();
+        pgrx::is_a(node, NodeTag::T_Const)
+            || (pgrx::is_a(node, NodeTag::T_ArrayExpr) && elements().all(|cell| is_constant(cell.ptr_value.cast())))
+    }
 }
 
 /// # Safety

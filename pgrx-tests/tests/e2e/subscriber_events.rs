@@ -216,8 +216,11 @@ fn a_schema_change_neither_fails_the_commit_nor_loses_the_event() {
     fx.db.execute("CREATE ROLE outsider; REVOKE ALL ON SCHEMA app FROM PUBLIC");
     let hand_over = "ALTER TABLE subscribers OWNER TO outsider";
     fx.db.error(hand_over).assert_sqlstate("2BP01").assert_mentions("permission denied");
+    fx.db.execute(&format!("GRANT USAGE ON SCHEMA app TO outsider; {hand_over}"));
+    let revoke = "REVOKE USAGE ON SCHEMA app FROM outsider";
+    fx.db.error(revoke).assert_sqlstate("2BP01").assert_mentions("permission denied");
     fx.db.execute(&format!(
-        "GRANT USAGE ON SCHEMA app TO outsider; {hand_over}; REVOKE USAGE ON SCHEMA app FROM outsider"
+        "CREATE ROLE keeper; ALTER SCHEMA app OWNER TO keeper; SET ROLE keeper; {revoke}; RESET ROLE"
     ));
     fx.db.take_notices();
     assert_eq!(fx.db.types_of(RENAME), "");

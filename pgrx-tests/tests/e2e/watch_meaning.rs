@@ -95,15 +95,108 @@ fn text_may_become_an_enum_where_it_is_compared_for_equality_alone() {
 }
 
 #[test]
-fn a_label_that_a_condition_has_in_any_string_keeps_its_name() {
-    let fx = watched("id int PRIMARY KEY, s stage", "event => 'orders'");
-    for condition in ["NEW.s::text = ANY ('{a,b}')", "to_jsonb(NEW) ->> 's' = 'b'", r#"to_jsonb(NEW) @> '{"s": "b"}'"#]
-    {
+fn a_type_whose_values_a_condition_spells_keeps_its_labels_and_names() {
+    let fx = watched("id int PRIMARY KEY, s stage, past stage[], seen int", "event => 'orders'");
+    fx.db.execute(
+        "CREATE TYPE pair AS (a int, s stage); CREATE DOMAIN pairs AS pair[]; ALTER TABLE orders ADD c pair, ADD d pairs;
+         CREATE TABLE vip (id int, c pair); CREATE FUNCTION label(stage) RETURNS text IMMUTABLE RETURN $1::text;
+         CREATE FUNCTION is_ok(record) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RETURN true; END'",
+    );
+    let label = "ALTER TYPE stage RENAME VALUE 'b' TO 'z'";
+    let attribute = ["ALTER TYPE pair RENAME ATTRIBUTE a TO z", "ALTER TYPE pair DROP ATTRIBUTE a"];
+    let own = ["ALTER TABLE orders RENAME seen TO z", "ALTER TABLE orders DROP seen"];
+    let other = ["ALTER TABLE vip RENAME id TO z", "ALTER TABLE vip DROP id"];
+    let all = [&[label][..], &attribute, &own, &other].concat();
+    let with_attributes = |further: &[&'static str]| [&all[..3], further].concat();
+    for (condition, refused) in [
+        ("'b' = ANY (NEW.past::text[])", vec![label]),
+        ("array_to_string(NEW.past, ',') = 'b'", vec![label]),
+        ("upper(NEW.s::text) <> 'B'", vec![label]),
+        ("NEW.s || '!' = 'b!'", vec![label]),
+        ("NEW.s = 'b'::text::stage", vec![label]),
+        ("label(NEW.s) = 'b'", vec![label]),
+        ("to_jsonb(ROW(NEW.s)) ->> 'f1' = 'b'", vec![label]),
+        ("(SELECT jsonb_object_agg(s, 1 ORDER BY s) FROM unnest(NEW.past) s) ? 'b'", vec![label]),
+        ("to_jsonb(OLD.past) - 'b' <> to_jsonb(NEW.past) - 'b'", vec![label]),
+        ("OLD.s::text < NEW.s::text", vec![label]),
+        ("to_jsonb(NEW.c) ->> 'a' = '1'", with_attributes(&[])),
+        ("to_jsonb(NEW.d) @> '[{\"a\": 1}]'", with_attributes(&[])),
+        ("to_jsonb(NEW)::text LIKE '%see%'", with_attributes(&own)),
+        ("EXISTS (SELECT FROM vip v WHERE to_jsonb(v) ->> 'id' = '1')", with_attributes(&other)),
+        ("NEW.s = ANY ('{a,b}') AND cardinality(NEW.past) > 0 AND OLD.c <> NEW.c AND is_ok(NEW)", vec![]),
+        ("to_jsonb(OLD) <> to_jsonb(NEW) AND OLD.s::text <> NEW.s::text", vec![]),
+        ("to_jsonb(OLD) - ARRAY['seen'] IS DISTINCT FROM to_jsonb(NEW) - ARRAY['seen']", own.to_vec()),
+        ("EXISTS (SELECT * FROM vip WHERE c = NEW.c)", vec![]),
+    ] {
         fx.db.call(&format!("watch('orders', '{{id}}', condition => $${condition}$$)"));
-        refuses(&fx.db, "ALTER TYPE stage RENAME VALUE 'b' TO 'z'", "'b' in a string");
+        for change in &all {
+            let sql = format!("/* {condition} */ {change}");
+            match refused.contains(change) {
+                true => refuses(&fx.db, &sql, "\"orders\""),
+                false => fx.db.execute(&format!("BEGIN; {sql}; INSERT INTO orders VALUES (1, 'a'); ROLLBACK")),
+            }
+        }
     }
-    fx.db.execute("SELECT webhooks.watch('orders', '{id}', condition => $$NEW.s = ANY ('{a,b}')$$); ALTER TYPE stage RENAME VALUE 'b' TO 'z'");
+    fx.db.execute(&format!(
+        "SELECT webhooks.watch('orders', '{{id}}', condition => $$NEW.s = ANY ('{{a,b}}')$$); {label}"
+    ));
     assert_eq!(fx.db.types_of("INSERT INTO orders VALUES (1, 'z'), (2, 'c')"), "orders.created");
+}
+
+#[test]
+fn tables_that_a_condition_names_in_an_array_are_followed() {
+    let fx = watched("r regclass", "event => 'orders'");
+    fx.db.execute(
+        "CREATE TABLE vip (); SELECT webhooks.watch('orders', '{r}', condition => $$NEW.r = ANY ('{NULL,vip}'::regclass[]) OR NEW.r = ANY ('{}'::regclass[])$$);
+         ALTER TABLE vip RENAME TO best",
+    );
+    refuses(&fx.db, "DROP TABLE best", "best");
+    assert_eq!(fx.cluster.connect().types_of("INSERT INTO orders VALUES ('best'), ('orders')"), "orders.created");
+}
+
+#[test]
+fn a_column_that_a_condition_calculates_with_may_only_become_a_wider_integer() {
+    let fx = watched("n int, total int", "condition => 'NEW.n / 2 = 0 AND NEW.total > 5'");
+    for kind in ["numeric", "float8"] {
+        refuses(&fx.db, &format!("ALTER TABLE orders ALTER n TYPE {kind}"), "calculate");
+    }
+    fx.db.execute("ALTER TABLE orders ALTER n TYPE bigint, ALTER total TYPE numeric");
+    refuses(&fx.db, "ALTER TABLE orders ALTER n TYPE int", "calculate");
+    assert_eq!(fx.db.types_of("INSERT INTO orders VALUES (1, 6), (2, 6)"), "orders.created");
+}
+
+#[test]
+fn a_privilege_that_a_watch_needs_is_not_taken_in_silence() {
+    let fx = watched("id int", "event => 'orders'");
+    let keeper = fx.cluster.create_user("keeper", "");
+    fx.db.execute(
+        "CREATE ROLE reader; CREATE ROLE team IN ROLE reader; CREATE ROLE owner IN ROLE team; CREATE ROLE heir;
+         CREATE SCHEMA lib AUTHORIZATION owner; CREATE TABLE lib.allowed AS SELECT 1; ALTER TABLE lib.allowed OWNER TO keeper;
+         GRANT USAGE ON SCHEMA lib TO keeper; GRANT SELECT ON lib.allowed TO reader; ALTER TABLE orders OWNER TO owner;
+         CREATE FUNCTION is_ok(int) RETURNS boolean RETURN true; GRANT EXECUTE ON FUNCTION is_ok TO owner;
+         SELECT webhooks.watch('orders', '{id}', condition => 'is_ok(NEW.id) AND NEW.id IN (TABLE lib.allowed)');
+         REVOKE ALL ON FUNCTION is_ok FROM PUBLIC",
+    );
+    let revoke = "REVOKE SELECT ON lib.allowed FROM reader";
+    for change in [
+        revoke,
+        "REVOKE ALL ON FUNCTION is_ok FROM owner",
+        "REVOKE reader FROM team",
+        "ALTER GROUP team DROP USER owner",
+        "DROP ROLE team",
+        "DROP OWNED BY reader",
+        "REASSIGN OWNED BY owner TO heir",
+        "ALTER SCHEMA lib OWNER TO heir",
+    ] {
+        refuses(&fx.db, change, "permission denied");
+    }
+    fx.db.error("REVOKE nobody FROM team").assert_sqlstate("42704");
+    let insert = "INSERT INTO orders VALUES (1)";
+    assert_eq!(fx.db.types_of(insert), "orders.created");
+    assert_eq!(fx.cluster.restore("restored", &fx.cluster.dump(&[])).types_of(insert), "orders.created");
+
+    assert!(keeper.warnings_of(revoke).contains("now sends nothing"));
+    assert_eq!(fx.db.warnings_of("REVOKE reader FROM team"), "");
 }
 
 #[test]

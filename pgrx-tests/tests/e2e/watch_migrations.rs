@@ -243,6 +243,7 @@ fn an_enum_can_replace_text_or_another_enum_and_its_labels_are_followed() {
     }
     fx.db.execute("SELECT webhooks.watch('orders', '{id}', condition => $$NEW.status::text = 'paid'$$), webhooks.watch_subscribers('orders')");
     fx.db.error(r#"ALTER TYPE "Status" RENAME VALUE 'paid' TO 'settled'"#).assert_sqlstate("2BP01");
+    fx.db.call("unwatch('orders', 'orders')");
     fx.db.execute(r#"ALTER TYPE "Status" RENAME VALUE 'unsubscribed' TO 'gone'"#);
     assert_eq!(fx.db.types_of("UPDATE orders SET status = 'gone' WHERE id = 2"), "subscriber.unsubscribed");
 }

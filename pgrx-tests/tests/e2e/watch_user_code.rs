@@ -51,7 +51,7 @@ fn an_owner_who_loses_a_role_fails_no_open_sessions_write() {
     );
     let (writer, insert) = (fx.cluster.connect(), "INSERT INTO orders VALUES (1)");
     assert_eq!(writer.types_of(insert), "orders.created");
-    fx.db.execute("REVOKE reader FROM owner");
+    fx.cluster.create_database_in("elsewhere", "UTF8").execute("REVOKE reader FROM owner");
     assert!(writer.warnings_of(insert).contains("sends nothing"));
     fx.db.execute("GRANT reader TO owner");
     assert_eq!(writer.types_of(insert), "orders.created");

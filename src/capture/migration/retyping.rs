@@ -4,10 +4,10 @@ use crate::capture::binding::Parsed;
 use crate::capture::definition::Definition;
 use crate::capture::stored::Stored;
 use crate::capture::table::{Column, Table};
-use crate::capture::words::mentions;
-use crate::postgres::catalog::literal;
 use crate::postgres::ddl::Effect;
 use crate::postgres::error::Result;
+use crate::postgres::privilege::SAFE_PATH;
+use crate::postgres::render::as_owner;
 
 /// Those of the columns whose type has changed, as they were and as they are.
 fn retyped<'a>(
@@ -83,12 +83,23 @@ pub fn outdated_cast(watch: &Definition, parsed: &Parsed, before: &Table, table:
     Some(format!("Its condition reads column \"{}\" as {}, not as {}.", now.name, before.key_type, now.key_type))
 }
 
-/// A label is followed as a value of its type, but not as text.
-pub fn outdated_label(parsed: &Parsed, table: &Table, effect: &Effect) -> Option<String> {
-    let Effect::RenamesLabel { of, old, .. } = effect else { return None };
-    let mut columns = table.columns.iter().filter(|column| column.base_type == *of);
-    let column = columns.find(|column| parsed.casts(column) || parsed.reads_whole_rows())?;
-    (parsed.strings(table).iter().any(|text| mentions(text, old))).then(|| {
-        format!("Its condition reads column \"{}\" as text, and has {} in a string.", column.name, literal(old))
-    })
+/// `NEW.n / 2` rounds only while it divides integers.
+pub fn changed_arithmetic(before: &Parsed, now: &Parsed) -> Option<String> {
+    (!now.calculates_like(before))
+        .then(|| "Its condition would calculate in another type, and could give other results.".into())
+}
+
+/// A label or a column is followed as such, but not in a text, which a condition can take apart in any way.
+pub fn outdated_text(watch: &Definition, parsed: &Parsed, table: &Table, effect: &Effect) -> Option<String> {
+    let uses = &watch.binding.as_ref()?.uses;
+    let (kind, old) = match effect {
+        Effect::RenamesLabel { of, old, .. } if parsed.spelt().types.contains(of) => ("label", old),
+        Effect::RenamesColumn { old, new } => {
+            let mut namesakes = parsed.spelt().columns.into_iter().filter(|(_, name)| name == new);
+            as_owner(table.owner, SAFE_PATH, || namesakes.find(|(column, _)| !uses.contains(&column.identity())))?;
+            ("column", old)
+        }
+        _ => return None,
+    };
+    Some(format!("Its condition turns values that have the {kind} \"{old}\" into text or JSON, or reads them from it."))
 }

@@ -105,6 +105,9 @@ impl Witness {
             watch.search_path = format!(", {}", watch.search_path).replace(&old, &new).split_off(2);
         }
         if let Some(parsed) = &self.parsed {
+            if let Some(why) = retyping::outdated_text(watch, parsed, table, effect).filter(|_| self.was_sound) {
+                return Ok(Some(why));
+            }
             if !alters_table(effect) {
                 parsed.write_names(watch, table)?;
             }
@@ -112,18 +115,21 @@ impl Witness {
                 recompile(parsed);
             }
         }
-        let mut fault = parse(watch, table)?.err();
-        let Some((before, earlier)) = self.table.as_ref().zip(self.parsed.as_ref()) else { return Ok(fault) };
-        if fault.is_some()
+        let mut now = parse(watch, table)?;
+        let Some((before, earlier)) = self.table.as_ref().zip(self.parsed.as_ref()) else {
+            return Ok(now.map_or_else(Some, |now| retyping::outdated_text(watch, &now, table, effect)));
+        };
+        if now.is_err()
             && let Some(mut loosened) = retyping::with_untyped_constants(watch, earlier, before, table)?
             && let Ok(parsed) = parse(&loosened, table)?
         {
             parsed.write_names(&mut loosened, table)?;
-            (*watch, fault) = (loosened, None);
+            (*watch, now) = (loosened, Ok(parsed));
         }
-        Ok(fault
-            .or_else(|| retyping::outdated_cast(watch, earlier, before, table))
-            .or_else(|| retyping::outdated_label(earlier, table, effect)))
+        Ok(now.map_or_else(Some, |now| {
+            retyping::outdated_cast(watch, earlier, before, table)
+                .or_else(|| retyping::changed_arithmetic(earlier, &now))
+        }))
     }
 }
 

@@ -1,6 +1,7 @@
-//! The commands that the worker must hear of, and that fire no transaction callback.
+//! The commands that we must hear of, and that fire no transaction callback or event trigger.
 
 use crate::postgres::background;
+use crate::postgres::ddl::rights;
 use crate::postgres::error::boundary;
 use pgrx::pg_sys::{self, XactEvent};
 use std::cell::Cell;
@@ -129,16 +130,18 @@ unsafe extern "C-unwind" fn process_utility(
                 Ok(())
             });
         }
-        previous.unwrap_or(standard_ProcessUtility)(
-            statement,
-            sql,
-            read_only_tree,
-            context,
-            parameters,
-            environment,
-            destination,
-            completion,
-        );
+        rights::around(node, || {
+            previous.unwrap_or(standard_ProcessUtility)(
+                statement,
+                sql,
+                read_only_tree,
+                context,
+                parameters,
+                environment,
+                destination,
+                completion,
+            )
+        });
         committed_name
     };
     if committed_name.is_some() {

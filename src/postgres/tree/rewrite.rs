@@ -1,6 +1,6 @@
 //! Changing what a condition says.
 
-use super::{Tree, is_whole_row};
+use super::{Tree, is_constant, is_whole_row};
 use crate::postgres::error::{boundary, preserving};
 use crate::postgres::{list, text};
 use pgrx::pg_sys::{self, InvalidOid, Node, NodeTag, Oid};
@@ -38,6 +38,25 @@ impl Tree {
             }
             (*test).nulltesttype = pg_sys::NullTestType::IS_NULL;
             pg_sys::make_notclause(test.cast()).cast()
+        })
+    }
+
+    /// `EXISTS (SELECT * ...)` reads none of the columns that it lists.
+    pub fn without_unread_columns(&self) -> Self {
+        // SAFETY: each cast follows the node's tag, and a subquery lists `TargetEntry`s.
+        self.rewritten(&|node, _| unsafe {
+            let link = node.cast::<pg_sys::SubLink>();
+            if pgrx::is_a(node, NodeTag::T_SubLink) && (*link).subLinkType == pg_sys::SubLinkType::EXISTS_SUBLINK {
+                let query = &mut *(*link).subselect.cast::<pg_sys::Query>();
+                let mut listed =
+                    list::cells(query.targetList).iter().map(|cell| &*cell.ptr_value.cast::<pg_sys::TargetEntry>());
+                if query.setOperations.is_null()
+                    && listed.all(|entry| entry.ressortgroupref == 0 && pgrx::is_a(entry.expr.cast(), NodeTag::T_Var))
+                {
+                    query.targetList = null_mut();
+                }
+            }
+            node
         })
     }
 
@@ -96,18 +115,14 @@ unsafe extern "C-unwind" fn mutate(node: *mut Node, context: *mut c_void) -> *mu
 unsafe fn untyped(mut node: *mut Node, types: &[Oid]) -> Option<*mut pg_sys::Const> {
     // SAFETY: each cast follows the node's tag, and the value has the type whose output function is called.
     unsafe {
-        let is_constant = |node: *mut Node| pgrx::is_a(node, NodeTag::T_Const);
-        if pgrx::is_a(node, NodeTag::T_ArrayExpr)
-            && list::cells((*node.cast::<pg_sys::ArrayExpr>()).elements)
-                .iter()
-                .all(|cell| is_constant(cell.ptr_value.cast()))
-        {
+        if is_constant(node) {
             node = pg_sys::eval_const_expressions(null_mut(), node);
         }
-        let constant = is_constant(node).then(|| &*node.cast::<pg_sys::Const>()).filter(|constant| {
-            let own = [constant.consttype, pg_sys::get_element_type(constant.consttype)];
-            !constant.constisnull && own.iter().any(|own| types.contains(own))
-        })?;
+        let constant =
+            pgrx::is_a(node, NodeTag::T_Const).then(|| &*node.cast::<pg_sys::Const>()).filter(|constant| {
+                let own = [constant.consttype, pg_sys::get_element_type(constant.consttype)];
+                !constant.constisnull && own.iter().any(|own| types.contains(own))
+            })?;
         let (mut output, mut is_varlena) = (InvalidOid, false);
         pg_sys::getTypeOutputInfo(constant.consttype, &mut output, &mut is_varlena);
         let string = pg_sys::OidOutputFunctionCall(output, constant.constvalue);

@@ -7,7 +7,8 @@ use crate::postgres::render::Value;
 use crate::postgres::{list, text};
 use pgrx::pg_sys::{self, Node, NodeTag, Oid};
 use std::collections::BTreeSet;
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
+use std::ptr::null_mut;
 
 const TEXT_SEARCH_DICTIONARIES: Oid = Oid::from_u32(3600);
 const TEXT_SEARCH_CONFIGURATIONS: Oid = Oid::from_u32(3602);
@@ -31,11 +32,17 @@ pub struct Uses {
     /// It does more with one of those tables' whole rows than ask whether there is one.
     pub reads_whole_rows: bool,
     pub comparisons: Vec<Comparison>,
+    /// The type that each of its operators and functions gives, less casts.
+    results: Vec<Oid>,
     strings: Vec<Value<'static>>,
     queries: Vec<*mut pg_sys::Query>,
 }
 
 impl Object {
+    pub(super) fn column(relation: Oid, number: i16) -> Self {
+        Self { class: pg_sys::RelationRelationId, oid: relation, column: number.into() }
+    }
+
     pub fn is_function(self) -> bool {
         self.class == pg_sys::ProcedureRelationId
     }
@@ -70,6 +77,13 @@ impl Tree {
         // SAFETY: the tree is a query.
         unsafe { uses.visit(self.query().cast()) };
         uses
+    }
+
+    /// Whether each step gives the type that it gave in an earlier parse of the same text, or a wider integer.
+    pub fn calculates_like(&self, earlier: &Self) -> bool {
+        let width = |of| [pg_sys::INT2OID, pg_sys::INT4OID, pg_sys::INT8OID].iter().position(|integer| *integer == of);
+        let is_alike = |(before, now)| before == now || (width(before).is_some() && width(before) < width(now));
+        earlier.uses().results.into_iter().zip(self.uses().results).all(is_alike)
     }
 
     /// The constants that could hold a name, such as strings, arrays and JSON paths, as text.
@@ -131,6 +145,9 @@ impl Uses {
             let depth = self.queries.len().saturating_sub(1);
             let cast = cast_operand(node).and_then(|operand| own_column(operand, depth));
             self.cast_columns.extend(cast.and_then(|place| usize::try_from(place).ok()));
+            if matches!((*node).type_, T_OpExpr | T_FuncExpr) && cast_operand(node).is_none() {
+                self.results.push(pg_sys::exprType(node));
+            }
             self.reads_whole_rows |= is_whole_row(node, depth);
             match (*node).type_ {
                 T_Query => {
@@ -203,7 +220,11 @@ impl Uses {
         if !constant.constisnull && (constant.constlen < 0 || constant.consttype == pg_sys::NAMEOID) {
             self.strings.push(Value::new(constant.consttype, Some(constant.constvalue)));
         }
-        let class = match constant.consttype {
+        // SAFETY: the type exists.
+        let element = unsafe { pg_sys::get_element_type(constant.consttype) };
+        let is_array = element != pg_sys::InvalidOid;
+        // SAFETY: as above.
+        let class = match if is_array { unsafe { pg_sys::getBaseType(element) } } else { constant.consttype } {
             pg_sys::REGCLASSOID => pg_sys::RelationRelationId,
             pg_sys::REGTYPEOID => pg_sys::TypeRelationId,
             pg_sys::REGPROCOID | pg_sys::REGPROCEDUREOID => pg_sys::ProcedureRelationId,
@@ -212,8 +233,30 @@ impl Uses {
             pg_sys::REGCOLLATIONOID => pg_sys::CollationRelationId,
             pg_sys::REGCONFIGOID => TEXT_SEARCH_CONFIGURATIONS,
             pg_sys::REGDICTIONARYOID => TEXT_SEARCH_DICTIONARIES,
-            other => return self.add(pg_sys::TypeRelationId, other, 0),
+            _ => return self.add(pg_sys::TypeRelationId, constant.consttype, 0),
         };
-        self.add(class, Oid::from(constant.constvalue.value() as u32), 0);
+        self.add(pg_sys::TypeRelationId, constant.consttype, 0);
+        let values = if is_array && !constant.constisnull {
+            let (mut values, mut nulls, mut count) = (null_mut(), null_mut(), 0);
+            // SAFETY: it is an array of OIDs. A null among them is given as 0.
+            unsafe {
+                let (array, align) =
+                    (pg_sys::pg_detoast_datum(constant.constvalue.cast_mut_ptr()), pg_sys::TYPALIGN_INT);
+                pg_sys::deconstruct_array(
+                    array.cast(),
+                    element,
+                    4,
+                    true,
+                    align as c_char,
+                    &mut values,
+                    &mut nulls,
+                    &mut count,
+                );
+                std::slice::from_raw_parts(values, count as usize)
+            }
+        } else {
+            std::slice::from_ref(&constant.constvalue)
+        };
+        values.iter().for_each(|value| self.add(class, Oid::from(value.value() as u32), 0));
     }
 }
