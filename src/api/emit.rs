@@ -6,7 +6,7 @@ use crate::id::{EndpointKey, Id};
 use crate::invalid::quoted;
 use crate::outbox::{self, Event, Routing, wakeup};
 use crate::postgres::datum::{Jsonb, Text, Time};
-use crate::postgres::error::{Error, Result, code};
+use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::privilege::as_extension;
 use crate::postgres::transaction;
 use crate::routing::event_type;
@@ -69,7 +69,7 @@ pub(super) fn store(
         (event.id, event.source_time) = (id, Some(time));
     }
     let id = event.id;
-    match idempotency_key.map(|key| claim(account, key, id)).transpose()? {
+    match idempotency_key.map(|key| claim(account, key, id, kind)).transpose()? {
         Some(first) if first != id => return Ok(first),
         _ => event.store(&routing),
     }
@@ -135,7 +135,7 @@ fn check_catalog(routing: &Routing, subject: Option<&str>) -> Result<()> {
 }
 
 /// Returns the id of the first event with this key. Concurrent callers meet on the unique index.
-fn claim(account: &str, key: &str, id: Id) -> Result<Id> {
+fn claim(account: &str, key: &str, id: Id, kind: &str) -> Result<Id> {
     check_length("idempotency_key", key, MAX_KEY_BYTES)?;
     // Usually a missing value in the application, and it would swallow every later such event.
     if key.is_empty() {
@@ -143,13 +143,24 @@ fn claim(account: &str, key: &str, id: Id) -> Result<Id> {
             .hint("Pass null for no key.")
             .parameter("idempotency_key"));
     }
-    Ok(as_extension(|| {
+    let (first, first_kind): (Id, Option<String>) = as_extension(|| {
         // The winner's row is visible only to a later statement, and may be purged before that.
         loop {
-            let claimed = query!("idempotency_claim").first(&[&account, &key, &id]);
-            if let Some(first) = claimed.or_else(|| query!("idempotency_winner").first(&[&account, &key])) {
+            let claimed = query!("idempotency_claim").first(&[&account, &key, &id]).map(|own| (own, None));
+            let winner = || query!("idempotency_winner").rows(&[&account, &key], |row| (row.next(), row.next())).pop();
+            if let Some(first) = claimed.or_else(winner) {
                 break first;
             }
         }
-    }))
+    });
+    // A retry would have the same type. The first one's is not named, since an emitter may not read events.
+    if first_kind.is_some_and(|first_kind| event_type::fold(&first_kind) != event_type::fold(kind)) {
+        Error::new(
+            code::WARNING,
+            format!("no {} event was stored, because its idempotency_key was used for another type", quoted(kind)),
+        )
+        .hint("If these are two events, make the type part of the key.")
+        .report(Level::Warning);
+    }
+    Ok(first)
 }

@@ -12,7 +12,10 @@ fn emit_sql(key: &str) -> String {
 fn a_repeated_key_returns_the_first_event_for_as_long_as_it_is_kept() {
     let fx = Fixture::with_endpoint("crm");
     let first = fx.db.value(&emit_sql("k"));
+    assert_eq!(fx.db.call("emit('Order.Paid', '[1]', idempotency_key => 'k')"), first);
+    assert!(fx.db.take_notices().is_empty());
     assert_eq!(fx.db.call("emit('other.type', '[1]', idempotency_key => 'k')"), first);
+    assert!(format!("{:?}", fx.db.take_notices()).contains("used for another type"));
     assert_ne!(fx.db.call("emit('order.paid', '{}', 'acme', idempotency_key => 'k')"), first);
     fx.db.wait_until_drained();
     assert_eq!(fx.db.value(&emit_sql("k")), first);
