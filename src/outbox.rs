@@ -15,7 +15,6 @@ use crate::postgres::privilege::as_extension;
 use crate::postgres::{catalog, extension};
 use crate::routing::labels::Labels;
 use sha2::{Digest, Sha256};
-use std::cell::Cell;
 use std::ffi::CStr;
 
 /// Both go in one index entry, which holds about 2,700 bytes.
@@ -57,7 +56,6 @@ const QUEUE_COLUMNS: &[&CStr] = &[
 thread_local! {
     static EVENT: Inserter = const { Inserter::new(c"event", EVENT_COLUMNS) };
     static QUEUE: Inserter = const { Inserter::new(c"queue", QUEUE_COLUMNS) };
-    static HAS_DRAWN_VERSION: Cell<bool> = const { Cell::new(false) };
 }
 
 pub struct Event<'a> {
@@ -183,22 +181,13 @@ impl Delivery<'_> {
     }
 }
 
+/// Never below the clock, so it passes the versions that another server gave out and this one never heard of.
 /// Not `nextval`, which would replace the id that the application reads with `lastval()`.
 fn next_state_version() -> i64 {
     as_extension(|| {
-        // A standby cannot draw, and a primary keeps its timeline, so a session has to look only once.
-        let is_first = !HAS_DRAWN_VERSION.get();
-        // A copy's own events must pass the versions that the original has given out since, as in release_all.
-        let is_new_in_copy = is_first && query!("is_copy").first(&[]) == Some(true);
-        let lowest = if is_new_in_copy { board::unique_time().0 } else { 0 };
-        let version = catalog::one_at_a_time(catalog::internal_relation(c"state_version"), || {
-            if is_first {
-                query!("pass_lost_versions", until_updated: "0.1.0/pass_lost_versions").run(&[&board::unique_time().0]);
-            }
-            query!("next_state_version").first(&[&lowest]).expect("a sequence has one row")
-        });
-        HAS_DRAWN_VERSION.set(true);
-        version
+        catalog::one_at_a_time(catalog::internal_relation(c"state_version"), || {
+            query!("next_state_version").first(&[&board::unique_time().0]).expect("a sequence has one row")
+        })
     })
 }
 

@@ -1,9 +1,6 @@
 
 -- What this server keeps outside ordinary tables. Neither a dump nor a publication has any of it.
 
--- The timeline.id on which state_version was last drawn. Like that sequence, it outlasts a rollback.
-CREATE SEQUENCE webhooks_internal.versioned_timeline MINVALUE -9223372036854775808;
-
 -- A refresh must not lose the key, so it yields the value that was there.
 CREATE FUNCTION webhooks_internal.lasting_key_mask() RETURNS bytea
 LANGUAGE plpgsql AS $$

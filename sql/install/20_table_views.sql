@@ -11,13 +11,6 @@ FROM (SELECT *, true AS builtin FROM webhooks_internal.builtin_profile UNION ALL
 CREATE VIEW webhooks_internal.history_class (rank, state, livemode) AS
 VALUES (1, 'success', true), (2, 'failed', true), (3, 'dead', true), (4, 'success', false), (5, 'failed', false);
 
--- A standby has no row. The system identifier tells apart the timelines that pg_upgrade numbers from 1 again.
-CREATE VIEW webhooks_internal.timeline AS
-SELECT (pg_control_system()).system_identifier # ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint AS id
-WHERE NOT pg_is_in_recovery();
-
-SELECT setval('webhooks_internal.versioned_timeline', t.id) FROM webhooks_internal.timeline t, webhooks_internal.versioned_timeline v WHERE NOT v.is_called;
-
 CREATE VIEW webhooks_internal.node_status AS
 SELECT n.held, n.key_exported,
   -- A database with no endpoint has nothing that a copy could send. But a parallel restore may

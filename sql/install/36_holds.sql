@@ -9,17 +9,6 @@ LANGUAGE sql AS $$
   SELECT webhooks_internal.everything_changed();
 $$;
 
--- The original gave out versions after the copy was made, and receivers drop lower ones. It gave out less than one a
--- microsecond, so the clock is above them all. The copy's own events have drawn theirs from the clock already.
-CREATE FUNCTION webhooks_internal.pass_original_versions() RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-  top bigint := (SELECT greatest(extract(epoch FROM clock_timestamp()) * 1e6, last_value + 1e6) FROM webhooks_internal.state_version);
-BEGIN
-  -- Unlike setval, this waits for the transactions that have drawn a version.
-  EXECUTE format('ALTER SEQUENCE webhooks_internal.state_version RESTART %s', top + 1);
-END $$;
-
 CREATE FUNCTION webhooks.hold(endpoint text, account text DEFAULT 'default')
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -65,7 +54,6 @@ BEGIN
   END IF;
   IF was_copy THEN
     UPDATE webhooks_internal.source SET hub = DEFAULT;
-    PERFORM webhooks_internal.pass_original_versions() WHERE EXISTS (SELECT FROM webhooks_internal.event_type WHERE versioned);
     -- A shard's tokens are its manager's, and follow it.
     PERFORM webhooks_internal.warn(
       format('tokens that came with this copy still work, even if the original has revoked them since: %s', count(*)),

@@ -81,3 +81,17 @@ fn deliveries_are_listed_after_the_clock_is_set_back() {
         assert_eq!(fx.db.lines(&format!("SELECT state FROM webhooks.{list}")), ["pending", "success"], "{list}");
     }
 }
+
+#[test]
+fn state_version_rises_when_the_clock_is_set_back() {
+    let (clock, fx) = WallClock::with_cluster();
+    fx.db.call("define_event_type('order.saved', versioned => true)");
+    let draw = || {
+        let event = fx.db.call("emit('order.saved', '{}', subject => 'order:1')");
+        fx.db.int(&format!("SELECT state_version FROM webhooks.events WHERE id = '{event}'"))
+    };
+    let before = draw();
+    clock.shift(-1);
+    fx.cluster.crash_and_recover();
+    assert_eq!(draw(), before + 1);
+}

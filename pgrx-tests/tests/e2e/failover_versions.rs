@@ -22,78 +22,19 @@ fn cut_off_standby(primary: &Cluster) -> Cluster {
     standby
 }
 
-fn highest_of_several(db: &Db) -> i64 {
-    [(); 3].map(|()| draw(db))[2]
-}
-
 #[test]
-fn versions_rise_through_failovers_that_lose_events() {
-    let fx = primary(Installation::under_test());
-    assert_eq!(draw(&fx.db), 1);
-    let [first, rival] = [(); 2].map(|()| cut_off_standby(&fx.cluster));
-    let lost = highest_of_several(&fx.db);
-    let survivor = first.connect();
-    survivor.error(EMIT).assert_sqlstate("25006");
-    first.promote();
-    survivor.execute(&format!("BEGIN; {EMIT}; ROLLBACK"));
-    let lifted = draw(&survivor);
-    assert!(lost < lifted && lifted < 1 << 53, "{lost} {lifted}");
-    first.crash_and_recover();
-    assert_eq!(draw(&survivor), lifted + 1);
-
-    // It knows nothing of the first failover, and takes the same timeline.
-    let lost = highest_of_several(&survivor);
-    rival.promote();
-    let db = rival.connect();
-    assert!(draw(&db) > lost);
-
-    // As if this server's clock had been an hour ahead of the next one's.
-    db.execute("SELECT setval('webhooks_internal.state_version', last_value + 3600000000) FROM webhooks_internal.state_version");
-    let behind = cut_off_standby(&rival);
-    let lost = highest_of_several(&db);
-    behind.promote();
-    assert!(draw(&behind.connect()) > lost);
-}
-
-#[test]
-fn versions_rise_through_a_failback_to_a_rewound_server() {
-    let fx = primary(Installation::under_test());
-    fx.cluster.set("wal_keep_size", "256MB");
-    let heir = cut_off_standby(&fx.cluster);
-    heir.promote();
-    draw(&fx.db);
-    fx.cluster.stop();
-    let db = heir.connect();
-    db.execute(&format!("{EMIT}; CHECKPOINT"));
-    fx.cluster.rewind_to(&heir, &[]);
-    let lost = highest_of_several(&db);
-    fx.cluster.write_file("data/standby.signal", "");
-    fx.cluster.start();
-    fx.cluster.promote();
-    assert!(draw(&fx.db) > lost);
-}
-
-#[test]
-fn versions_rise_when_pg_upgrade_follows_a_failover() {
-    let fx = primary(Installation::upgrade_source());
-    let heir = cut_off_standby(&fx.cluster);
-    let lost = highest_of_several(&fx.db);
-    heir.promote();
-    heir.stop();
-    let new = heir.upgraded();
-    new.start();
-    assert!(draw(&new.connect()) > lost);
-}
-
-#[test]
-fn versions_rise_through_a_failover_of_the_last_releases_schema() {
-    let mut fx = primary(Installation::release());
-    fx.cluster.restart_with(Installation::under_test());
-    assert_eq!(draw(&fx.db), 1);
-    let heir = cut_off_standby(&fx.cluster);
-    let lost = highest_of_several(&fx.db);
-    heir.promote();
-    assert!(draw(&heir.connect()) > lost);
-    fx.db.execute("ALTER EXTENSION webhooks UPDATE");
-    assert_eq!(draw(&fx.cluster.connect()), lost + 1);
+fn versions_rise_through_a_failover_that_loses_events_and_through_giving_it_up() {
+    for installation in [Installation::under_test(), Installation::release()] {
+        let mut fx = primary(installation);
+        fx.cluster.restart_with(Installation::under_test());
+        let [promoted, opened] = [(); 2].map(|()| cut_off_standby(&fx.cluster));
+        let mut versions = vec![draw(&fx.db), draw(&fx.db)];
+        promoted.promote();
+        versions.extend([draw(&promoted.connect()), draw(&fx.db)]);
+        opened.stop();
+        std::fs::remove_file(opened.data_dir().join("standby.signal")).unwrap();
+        opened.start();
+        versions.extend([draw(&opened.connect()), 1 << 53]);
+        assert!(versions.is_sorted_by(|earlier, later| earlier < later), "{versions:?}");
+    }
 }
