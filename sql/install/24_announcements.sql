@@ -47,7 +47,7 @@ BEGIN
   FOR reset IN
     SELECT t.tgrelid::regclass AS relation, t.tgname FROM pg_trigger t
     WHERE t.tgrelid = ANY (ARRAY(SELECT objid FROM pg_event_trigger_ddl_commands() WHERE schema_name = 'webhooks_internal'))
-      AND t.tgname IN ('announce_change', 'apply_revision') AND t.tgenabled = 'O'
+      AND t.tgname IN ('announce_change', 'apply_revision', 'keep_own_row', 'save_own_rows', 'restore_own_rows') AND t.tgenabled = 'O'
   LOOP
     EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', reset.relation, reset.tgname);
     -- For whatever was loaded while it was off.

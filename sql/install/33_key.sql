@@ -18,6 +18,23 @@ BEGIN
   RETURN key;
 END $$;
 
+-- WITH NO DATA skips the view's query, which is what keeps the mask.
+CREATE FUNCTION webhooks_internal.keep_key_mask() RETURNS event_trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE n.nspname = 'webhooks_internal' AND c.relname = 'key_mask' AND NOT c.relispopulated)
+  THEN
+    RAISE object_not_in_prerequisite_state USING
+      MESSAGE = 'emptying webhooks_internal.key_mask would destroy the key that seals webhook secrets',
+      HINT = 'Leave this materialized view out, or refresh it without WITH NO DATA.';
+  END IF;
+END $$;
+
+CREATE EVENT TRIGGER webhooks_keep_key_mask ON ddl_command_end WHEN TAG IN ('REFRESH MATERIALIZED VIEW')
+EXECUTE FUNCTION webhooks_internal.keep_key_mask();
+ALTER EVENT TRIGGER webhooks_keep_key_mask ENABLE ALWAYS;
+
 -- These two run with the caller's rights, so a grant alone gives nobody the key.
 CREATE FUNCTION webhooks.export_key() RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -9,6 +9,21 @@ LANGUAGE sql AS $$
   SELECT webhooks_internal.everything_changed();
 $$;
 
+-- Logical replication copies rows, but not the sequences that numbered them.
+CREATE FUNCTION webhooks_internal.pass_copied_keys() RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  numbered record;
+BEGIN
+  FOR numbered IN
+    SELECT c.oid::regclass AS relation, a.attname FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
+    WHERE c.relnamespace = 'webhooks_internal'::regnamespace AND a.attidentity <> '' AND NOT a.attisdropped
+  LOOP
+    EXECUTE format('SELECT setval($1, max(%1$I)) FROM %2$s HAVING max(%1$I) > coalesce(pg_sequence_last_value($1), 0)', numbered.attname, numbered.relation)
+    USING pg_get_serial_sequence(numbered.relation::text, numbered.attname)::regclass;
+  END LOOP;
+END $$;
+
 CREATE FUNCTION webhooks.hold(endpoint text, account text DEFAULT 'default')
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -45,7 +60,7 @@ BEGIN
       'Its endpoints are those of the original, which may have sent the pending deliveries already.',
       'Pass backlog => ''send'' if this database replaces the original, or backlog => ''cancel'' to end them as failed.');
   END IF;
-  PERFORM webhooks_internal.claim_database();
+  PERFORM webhooks_internal.claim_database(), webhooks_internal.pass_copied_keys();
   IF backlog = 'cancel' THEN
     -- The scheduled events that came due in a copy are part of its backlog.
     PERFORM webhooks_internal.queue_due_events();

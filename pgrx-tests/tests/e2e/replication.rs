@@ -184,14 +184,16 @@ fn a_logical_copy_of_all_tables_is_held_until_it_is_released() {
     let fx = Fixture::with_settings(&[("wal_level", "logical")]);
     fx.endpoint("crm");
     fx.db.execute("SELECT webhooks.hold('crm'), webhooks.emit('order.paid', '{}')");
-    let tables = ["node", "marker", "endpoint"].map(|name| format!("webhooks_internal.{name}")).join(", ");
-    fx.db.execute(&format!("CREATE PUBLICATION moved FOR TABLE {tables}"));
+    fx.db.execute("CREATE PUBLICATION moved FOR ALL TABLES");
     let copy = Fixture::with_settings(&[("wal_retrieve_retry_interval", "10ms")]);
-    // The usual answer to the duplicate keys that an extension's own rows cause.
-    copy.db.execute(&format!("TRUNCATE {tables}"));
+    // As scripts do before a first copy.
+    let tables = fx.db.lines("SELECT format('%I.%I', schemaname, tablename) FROM pg_publication_tables");
+    copy.db.execute(&format!("TRUNCATE {}", tables.join(", ")));
+    copy.db.execute("ALTER TABLE webhooks_internal.node ENABLE TRIGGER ALL");
+    assert_eq!(copy.db.count("webhooks.profiles"), fx.db.count("webhooks.profiles"));
     let connection = fx.cluster.conninfo("postgres");
     copy.db.execute(&format!("CREATE SUBSCRIPTION moved CONNECTION '{connection}' PUBLICATION moved"));
-    copy.db.wait_for("SELECT count(*) FROM pg_subscription_rel WHERE srsubstate IN ('s', 'r')", "3");
+    copy.db.wait_for("SELECT count(*) FROM pg_subscription_rel WHERE srsubstate NOT IN ('s', 'r')", "0");
     copy.db.wait_for_failing_check("copy");
 
     fx.db.execute("SELECT webhooks.release_all(), webhooks.release('crm')");
@@ -200,4 +202,6 @@ fn a_logical_copy_of_all_tables_is_held_until_it_is_released() {
     copy.db.wait_for_failing_check("copy");
     copy.db.call("release_all(backlog => 'send')");
     assert_eq!(copy.db.count("webhooks.health WHERE name = 'copy' AND ok"), 1);
+    copy.db.call(&format!("import_key('{}')", fx.db.call("export_key()")));
+    copy.endpoint("new");
 }

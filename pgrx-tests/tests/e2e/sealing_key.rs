@@ -102,29 +102,29 @@ fn pgcrypto_alone_recovers_a_sealed_value() {
 }
 
 #[test]
-fn no_publication_sends_the_key() {
+fn a_publication_neither_sends_the_key_nor_replaces_the_subscribers() {
     let fx = Fixture::with_settings(&[("wal_level", "logical"), ("quote_all_identifiers", "on")]);
     fx.endpoint("crm");
     let key = fx.db.call("export_key()");
     assert_eq!(fx.db.warnings_of("CREATE PUBLICATION everything FOR ALL TABLES"), "");
     let subscriber = Fixture::with_settings(&[("wal_retrieve_retry_interval", "10ms")]);
-    let published = fx.db.lines("SELECT format('%I.%I', schemaname, tablename) FROM pg_publication_tables");
-    subscriber.db.execute(&format!("TRUNCATE {}", published.join(", ")));
+    subscriber.db.execute("TRUNCATE webhooks_internal.secret");
     let connection = fx.cluster.conninfo("postgres");
     subscriber.db.execute(&format!("CREATE SUBSCRIPTION copy CONNECTION '{connection}' PUBLICATION everything"));
     subscriber.db.wait_for("SELECT count(*) FROM pg_subscription_rel WHERE srsubstate NOT IN ('s', 'r')", "0");
 
-    // First as it was copied, and then as it is streamed.
-    let row = format!("SELECT k::text FROM {KEY_TABLE} k");
-    for _ in 0..2 {
-        subscriber.db.wait_for(&row, &fx.db.value(&row));
-        assert!(!subscriber.db.value(&row).contains(&key));
-        subscriber.db.error("SELECT webhooks.export_key()").assert_mentions("wrong");
-        fx.db.execute(&import(&key));
-    }
-    subscriber.db.execute("DROP SUBSCRIPTION copy");
-    subscriber.db.execute(&import(&key));
+    assert!(!fx.db.value(&format!("SELECT k::text FROM {KEY_TABLE} k")).contains(&key));
+    subscriber.db.error("SELECT webhooks.export_key()").assert_mentions("wrong");
+    subscriber.db.execute(&format!("SET session_replication_role = replica; {}", import(&key)));
+
+    // The publisher replaces its row, and then truncates the table.
+    fx.db.execute(&import(&key));
+    fx.cluster.set("webhooks.key_file", fx.cluster.dir().join("webhooks.key").to_str().unwrap());
+    fx.cluster.connect().execute(&import(&key));
+    fx.db.call("hold('crm')");
+    subscriber.db.wait_for("SELECT held FROM webhooks.endpoints", "t");
     assert_eq!(subscriber.db.call("export_key()"), key);
+    fx.db.call("release('crm')");
     signs(&fx, &fx.db, &fx.secret);
     assert_eq!(fx.db.failing_checks(), [""; 0]);
 }
@@ -135,6 +135,14 @@ fn the_key_outlasts_a_refresh_of_every_materialized_view() {
     let key = fx.db.call("export_key()");
     let view = fx.db.value("SELECT format('%I.%I', schemaname, matviewname) FROM pg_matviews");
     fx.db.execute(&format!("REFRESH MATERIALIZED VIEW {view}; REFRESH MATERIALIZED VIEW CONCURRENTLY {view}"));
+    for role in ["origin", "replica"] {
+        let empty = format!("SET session_replication_role = {role}; REFRESH MATERIALIZED VIEW {view} WITH NO DATA");
+        fx.db.error(&empty).assert_sqlstate("55000").assert_mentions("key");
+    }
+    fx.db.execute("CREATE SCHEMA shop; GRANT ALL ON SCHEMA shop TO PUBLIC");
+    let own =
+        "CREATE MATERIALIZED VIEW shop.key_mask AS SELECT 1; REFRESH MATERIALIZED VIEW shop.key_mask WITH NO DATA";
+    fx.cluster.create_user("shop", "").execute(own);
     assert_eq!(fx.db.call("export_key()"), key);
     assert!(!fx.cluster.dump(&[]).contains(&view));
 }
