@@ -20,7 +20,8 @@ BEGIN
     LEFT JOIN pg_roles r ON r.rolname = name, shobj_description(r.oid, 'pg_authid') remark, LATERAL (
       SELECT string_agg(DISTINCT member::regrole::text, ', ') AS members,
         string_agg(DISTINCT member::regrole::text, ', ') FILTER (WHERE admin_option) AS granters
-      FROM pg_auth_members a JOIN pg_roles u ON u.oid = a.member WHERE a.roleid = r.oid AND NOT u.rolsuper) m
+      FROM pg_auth_members a JOIN pg_roles u ON u.oid = a.member WHERE a.roleid = r.oid AND NOT u.rolsuper
+        AND NOT (u.rolname = 'webhooks_admin' AND name = ANY (earliest) AND NOT admin_option)) m
   LOOP
     IF wanted.oid IS NULL THEN
       EXECUTE format('CREATE ROLE %I', wanted.name);
@@ -30,11 +31,18 @@ BEGIN
         DETAIL = CASE WHEN wanted.has_attributes THEN 'It would gain the extension''s rights, and it can log in or has other attributes.'
           ELSE format('Its members would gain the extension''s rights: %s.', wanted.members) END,
         HINT = format('Rename the role. If it should have those rights, run COMMENT ON ROLE %I IS %L instead.', wanted.name, mark);
-    -- Whoever made a role can also have given it the comment.
-    ELSIF NOT is_update AND (wanted.granters IS NOT NULL OR NOT wanted.is_ours AND wanted.members IS NOT NULL) THEN
-      RAISE WARNING USING
-        MESSAGE = format('the members of role "%s" gain its rights in this database: %s', wanted.name, wanted.members),
-        HINT = 'Revoke the role from any that should not have them.';
+    -- Whoever made a role can also have given it the comment or the memberships.
+    ELSIF NOT is_update THEN
+      IF wanted.granters IS NOT NULL OR wanted.remark IS DISTINCT FROM mark AND wanted.members IS NOT NULL THEN
+        RAISE WARNING USING
+          MESSAGE = format('the members of role "%s" gain its rights in this database: %s', wanted.name, wanted.members),
+          HINT = 'Revoke the role from any that should not have them.';
+      END IF;
+      IF wanted.remark IS DISTINCT FROM mark AND wanted.has_attributes THEN
+        RAISE WARNING USING
+          MESSAGE = format('role "%s" gains the extension''s rights in this database, and it can log in or has other attributes', wanted.name),
+          HINT = 'If it should not, remove them with ALTER ROLE.';
+      END IF;
     END IF;
     IF wanted.remark IS NULL THEN
       EXECUTE format('COMMENT ON ROLE %I IS %L', wanted.name, mark);
