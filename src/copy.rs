@@ -5,11 +5,12 @@
 //! is found later, by comparing its traces with those of the last start that had it.
 
 mod traces;
-mod upgrade;
+mod witness;
 
 use crate::board;
 use crate::postgres::datum::Time;
 use crate::postgres::error::{Error, Level, Result, code};
+use crate::postgres::spi::Plan;
 use crate::postgres::{extension, guc};
 use std::ffi::CStr;
 use std::fs::{self, File};
@@ -51,7 +52,7 @@ pub fn detect() -> Result<()> {
         Between::Failover => remove_note()?,
         Between::BackupStart(name) => write_durably(NOTE, &name)?,
     }
-    upgrade::leave_witness()?;
+    witness::leave()?;
     write_durably(LAST_START, &serde_json::to_string(&traces).expect("plain fields"))
 }
 
@@ -78,11 +79,12 @@ fn note() -> Result<Option<String>> {
 
 fn since_last_start(traces: &Traces) -> Result<Between> {
     let earlier = last_start()?;
-    Ok(match traces.since(earlier.as_ref().unwrap_or(&Traces::OF_NEW_CLUSTER))? {
+    let known = earlier.as_ref().unwrap_or(&Traces::OF_NEW_CLUSTER);
+    Ok(match traces.since(known)? {
         Between::BackupStart(name) if earlier.is_none() => {
             Between::BackupStart(format!("{name} {}", traces::recovered_by()?.0))
         }
-        Between::Nothing => upgrade::unseen_backup_start()?.map_or(Between::Nothing, Between::BackupStart),
+        Between::Nothing if witness::is_missing()? => traces.without_label_since(known, read(NOTE)?)?,
         other => other,
     })
 }
@@ -98,18 +100,19 @@ pub fn hold() -> Result<()> {
         // Version 0.1.0 kept no record. A server that has been sending under it is no new copy.
         if recovered_by.is_some_and(|time| query!("has_served_since").first(&[&time]) == Some(true)) {
             remove_note()?;
-        } else {
-            query!("hold_backup", until_updated: "0.1.0/hold_backup").run(&[&start]);
+        } else if extension::is_updated() {
+            query!("hold_backup").run(&[&start]);
+        } else if let Some(record) = query!("0.1.0/hold_backup").first::<String>(&[&start]) {
+            Plan::new(&record, Vec::new()).rows(&[], |_| ());
         }
     }
     if query!("is_copy").first(&[]) == Some(true) {
         let database: String = query!("database_name").first(&[]).unwrap_or_default();
-        let update = if extension::is_updated() { "" } else { "ALTER EXTENSION webhooks UPDATE, and then " };
         Error::new(
             code::WARNING,
             format!("webhooks are held in database \"{database}\", because it is a restored or copied one"),
         )
-        .hint(format!("If it replaces the original, run {update}SELECT webhooks.release_all(backlog => 'send')."))
+        .hint("If it replaces the original, run SELECT webhooks.release_all(backlog => 'send').")
         .report(Level::Warning);
     }
     Ok(())

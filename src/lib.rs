@@ -50,7 +50,7 @@ fn init() -> postgres::error::Result<()> {
         savepoint_rolled_back: capture::savepoint_rolled_back,
     });
     if postgres::process::is_preloading() {
-        copy::detect()?;
+        postgres::hooks::before_recovery(copy::detect);
         board::reserve();
         worker::launcher::register();
         postgres::hooks::around_commit_prepared(

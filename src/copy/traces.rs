@@ -3,7 +3,7 @@
 use super::{file_error, read, unless_missing};
 use crate::postgres::datum::Time;
 use crate::postgres::error::Result;
-use crate::postgres::guc;
+use crate::postgres::{guc, wal};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::fs;
@@ -53,13 +53,24 @@ impl Traces {
             let is_news = self.timeline > earlier.timeline && !earlier.seeks_target;
             return Ok(if is_news && self.stopped_at_target()? { backup_start() } else { Between::Nothing });
         };
-        // A promotion and a recovery to the end of the archive leave the same files, so the settings must show a standby.
-        let was_standby = first_timeline(label).is_some_and(|first| self.timeline > first)
+        let was_standby = self.was_promoted(first_timeline(label).unwrap_or(self.timeline), earlier)?;
+        Ok(if was_standby { Between::Failover } else { backup_start() })
+    }
+
+    /// For files that are known to come from a backup. The name differs from any that the original was released under:
+    /// that is in its `note`, unless a failover has removed it and begun a timeline.
+    pub fn without_label_since(&self, earlier: &Self, note: Option<String>) -> Result<Between> {
+        let name = digest(&format!("{} {} {note:?}", wal::system_identifier(), self.timeline));
+        Ok(if self.was_promoted(earlier.timeline, earlier)? { Between::Failover } else { Between::BackupStart(name) })
+    }
+
+    /// A promotion and a recovery to the end of the archive leave the same files, so the settings must show a standby.
+    fn was_promoted(&self, from_timeline: u32, earlier: &Self) -> Result<bool> {
+        Ok(self.timeline > from_timeline
             && !self.stopped_at_target()?
             && self.primary.is_some()
             && self.primary != earlier.primary
-            && guc::get(c"restore_command").is_empty();
-        Ok(if was_standby { Between::Failover } else { backup_start() })
+            && guc::get(c"restore_command").is_empty())
     }
 
     /// For a standby. A primary that has not had this library since it was restored has no hold to pass on in its WAL.

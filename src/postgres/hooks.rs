@@ -1,7 +1,9 @@
-//! Hearing of the ends of transactions, in any backend.
+//! Hearing of the server's start, and of the ends of transactions in any backend.
 
+mod startup;
 mod utility;
 
+pub use startup::before_recovery;
 pub use utility::{around_commit_prepared, take_prepared_name};
 
 use super::error::{Result, boundary, was_cut_short};

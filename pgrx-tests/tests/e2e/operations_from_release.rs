@@ -20,7 +20,7 @@ fn a_base_backup_is_held_before_and_after_its_update() {
     copy.start();
     let db = copy.connect();
     let event = db.emit("order.paid", "{}");
-    copy.wait_for_log(&format!("run {UPDATE}"));
+    copy.wait_for_log("webhooks are held");
     db.wait_for_a_read(&copy.connect());
     assert_eq!(db.failing_checks(), ["copy"]);
     db.execute(UPDATE);
@@ -30,6 +30,42 @@ fn a_base_backup_is_held_before_and_after_its_update() {
     copy.restart();
     db.wait_for_delivery(&event, "state = 'success'");
     assert_eq!(db.failing_checks(), [""; 0]);
+}
+
+#[test]
+fn a_release_before_the_update_lasts_but_does_not_pass_to_a_backup() {
+    let fx = release_under_this_library("");
+    let restored = fx.cluster.base_backup(&[]);
+    restored.start();
+    restored.wait_for_log("webhooks are held");
+    let db = restored.connect();
+    db.call("release_all(backlog => 'send')");
+    let copy = restored.base_backup(&[]);
+    for step in ["", UPDATE] {
+        db.execute(step);
+        restored.restart();
+        db.wait_for_delivery(&db.emit("order.paid", "{}"), "state = 'success'");
+    }
+    assert!(db.is_true("SELECT obj_description('webhooks_internal.node'::regclass, 'pg_class') IS NULL"));
+    copy.start();
+    copy.connect().wait_for_failing_check("copy");
+}
+
+#[test]
+fn a_subscriber_gets_the_key_of_a_publisher_with_the_release_and_keeps_it_through_the_update() {
+    let mut fx =
+        Fixture::on(Cluster::builder().setting("wal_level", "logical").installation(Installation::release()).start());
+    let key = fx.db.call("export_key()");
+    fx.db.execute("CREATE PUBLICATION moved FOR TABLE webhooks_internal.key, webhooks_internal.event_type");
+    let copy = Fixture::with_settings(&[("wal_retrieve_retry_interval", "10ms")]);
+    let connection = fx.cluster.conninfo("postgres");
+    copy.db.execute(&format!("CREATE SUBSCRIPTION moved CONNECTION '{connection}' PUBLICATION moved"));
+    copy.db.wait_for("SELECT encode(key, 'hex') FROM webhooks_internal.key", &key);
+    fx.cluster.restart_with(Installation::under_test());
+    fx.db.execute(UPDATE);
+    fx.db.call("define_event_type('order.saved')");
+    copy.db.wait_until("SELECT count(*) = 1 FROM webhooks_internal.event_type WHERE name = 'order.saved'");
+    assert_eq!(copy.db.value("SELECT encode(key, 'hex') FROM webhooks_internal.key"), key);
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! A server that starts from a backup is held. One that restarts or takes over is not.
 
+use std::fs;
+use std::process::Command;
+
 use webhooks_e2e::manual::Page;
-use webhooks_e2e::{Cluster, Db, Fixture, Installation};
+use webhooks_e2e::{Cluster, Db, Fixture, Installation, Run};
 
 /// Has a delivery that any server which takes itself for the original sends at once.
 fn production_on(installation: Installation) -> Fixture {
@@ -114,6 +117,49 @@ fn a_backup_that_first_ran_without_the_library_is_held_unless_it_was_released_th
     copy_of_copy.start_with(NO_PRELOAD);
     copy_of_copy.restart();
     assert_held(&fx, &copy_of_copy);
+}
+
+#[test]
+fn a_backup_whose_label_was_deleted_is_held() {
+    let fx = production();
+    let reset = fx.cluster.base_backup(&[]);
+    fs::remove_file(reset.data_dir().join("backup_label")).unwrap();
+    reset.command("pg_resetwal").arg("--force").arg(reset.data_dir()).run();
+    reset.start();
+    assert_held(&fx, &reset);
+    reset.connect().call("release_all(backlog => 'cancel')");
+    reset.restart();
+    assert_sends(&reset);
+
+    reset.connect().execute("SELECT webhooks.hold('crm'), webhooks.emit('order.paid', '{}')");
+    let unloaded = reset.base_backup(&[]);
+    unloaded.start_with(NO_PRELOAD);
+    fs::remove_file(unloaded.data_dir().join("backup_label.old")).unwrap();
+    unloaded.restart();
+    assert_held(&fx, &unloaded);
+}
+
+#[test]
+fn tidying_the_data_directory_holds_neither_a_primary_nor_a_promoted_standby() {
+    let fx = production();
+    let heir = fx.cluster.base_backup(&["--write-recovery-conf"]);
+    heir.start_with(NO_PRELOAD);
+    heir.promote();
+    for server in [&heir, &fx.cluster] {
+        server.stop();
+        let leftovers = ["(", "-name", "pgsql_tmp*", "-o", "-name", "backup_label.old", ")", "-delete"];
+        Command::new("find").arg(server.data_dir()).args(leftovers).run();
+        server.start();
+        assert_sends(server);
+    }
+}
+
+#[test]
+fn asking_a_backup_for_a_setting_leaves_it_as_it_was() {
+    let copy = production().cluster.base_backup(&[]);
+    copy.command("postgres").args(["-C", "shared_memory_size", "-D"]).arg(copy.data_dir()).run();
+    copy.command("postgres").args(["--check", "-D"]).arg(copy.data_dir()).run();
+    copy.command("pg_verifybackup").args(["--no-parse-wal", "--ignore=postgresql.conf"]).arg(copy.data_dir()).run();
 }
 
 #[test]

@@ -1,2 +1,3 @@
--- This schema cannot record a release, so each worker renews the hold until the update.
-UPDATE webhooks_internal.node SET token = NULL WHERE token IS NOT NULL AND $1 IS NOT NULL
+-- This schema has no column for the backup start, so the statement returned puts it in a comment until the update.
+UPDATE webhooks_internal.node SET token = NULL WHERE obj_description(tableoid, 'pg_class') IS DISTINCT FROM $1
+RETURNING format('COMMENT ON TABLE webhooks_internal.node IS %L', $1)

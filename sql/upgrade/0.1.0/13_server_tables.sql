@@ -1,6 +1,9 @@
 
 ALTER TABLE webhooks_internal.endpoint_state ADD failing_since timestamptz;
 ALTER TABLE webhooks_internal.node ADD backup_start text;
+-- See sql/queries/0.1.0/hold_backup.sql.
+UPDATE webhooks_internal.node SET backup_start = obj_description(tableoid, 'pg_class');
+COMMENT ON TABLE webhooks_internal.node IS NULL;
 
 \ir ../../install/12_unpublished_state.sql
 
