@@ -86,8 +86,10 @@ impl Traces {
                 return Ok(found);
             }
         }
+        // A recovery that stopped at its target is still that recovery with the target removed, unless it now has a primary.
+        let is_same_recovery = earlier.seeks_target && self.primary.is_none();
         // What a standby has found must outlast its restarts.
-        Ok(if earlier.is_standby { Between::Nothing } else { Between::Failover })
+        Ok(if earlier.is_standby || is_same_recovery { Between::Nothing } else { Between::Failover })
     }
 
     fn stopped_at_target(&self) -> Result<bool> {

@@ -295,6 +295,25 @@ fn a_standby_that_recovers_to_a_target_is_held() {
 }
 
 #[test]
+fn removing_the_target_makes_a_standby_only_of_a_server_that_has_a_primary() {
+    let fx = production();
+    fx.cluster.set("wal_keep_size", "256MB");
+    let [restored, follower] = [&[][..], &["--write-recovery-conf"]].map(|options| fx.cluster.base_backup(options));
+    restored.write_file("data/standby.signal", "");
+    for copy in [&restored, &follower] {
+        copy.configure("recovery_target", "immediate");
+        copy.start();
+        copy.connect().wait_for("SELECT pg_get_wal_replay_pause_state()", "paused");
+        copy.configure("recovery_target", "");
+        copy.restart();
+        copy.restart();
+        copy.promote();
+    }
+    assert_held(&fx, &restored);
+    assert_sends(&follower);
+}
+
+#[test]
 fn a_rewound_server_is_held_as_a_second_primary_and_sends_after_a_failback() {
     let fx = production();
     fx.cluster.set("wal_keep_size", "256MB");
