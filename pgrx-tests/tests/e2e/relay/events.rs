@@ -158,6 +158,8 @@ fn in_the_outbox_what_is_erased_is_dropped_and_what_is_retracted_is_set_aside() 
         owner.lines("SELECT id FROM webhooks_outbox.refused WHERE reason ~ 'erased' ORDER BY number"),
         [retracted]
     );
+    // Until the next report, those two make the source look an hour behind.
+    hub.db.wait_for("SELECT state FROM webhooks.sources", "set_aside");
     assert!(hub.db.wait_for_failing_check("sources").contains("Delete the rows of erased"));
     owner.error("SELECT webhooks_outbox.resend(id) FROM webhooks_outbox.refused").assert_column("force");
     owner.execute("DELETE FROM webhooks_outbox.refused");
