@@ -30,7 +30,7 @@ use crate::postgres::trigger::Firing;
 use crate::postgres::{ddl::access, ddl::rights, executor};
 use crate::routing::labels::Labels;
 use crate::settings;
-use migration::unseen;
+use migration::{revoking, unseen};
 use std::borrow::Cow;
 use stored::Trigger;
 use watch::Watch;
@@ -50,7 +50,7 @@ fn capture_subscriber(firing: &Firing) -> Result<()> {
 
 pub fn listen() {
     executor::listen();
-    rights::listen(migration::revoking::around);
+    rights::listen(revoking::around);
     access::listen(access::Listener { before_truncate: unseen::before_truncate, before_drop: unseen::before_drop });
 }
 
@@ -58,6 +58,7 @@ pub fn savepoint_rolled_back(savepoint: SavepointId) {
     journal::savepoint_rolled_back(savepoint);
     moves::savepoint_rolled_back(savepoint);
     commit::call::savepoint_rolled_back(savepoint);
+    revoking::savepoint_rolled_back(savepoint);
 }
 
 pub fn transaction_ended() {
@@ -66,6 +67,7 @@ pub fn transaction_ended() {
     order::forget();
     commit::call::forget();
     migration::forget();
+    revoking::forget();
     unseen::forget();
 }
 

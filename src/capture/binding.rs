@@ -97,13 +97,12 @@ pub fn bind(definition: &mut Definition, table: &Table, reading: Reading) -> Res
 
 impl Parsed {
     pub fn new(definition: &Definition, table: &Table, reading: Reading) -> Result<std::result::Result<Self, Misfit>> {
-        let from = format!("FROM {0} AS old, {0} AS new", table.sql_name());
         let bound = definition.binding.as_ref();
         let condition = bound.map_or(&definition.condition, |binding| &binding.condition).as_ref().map(|sql| {
             let parse = || {
                 // Only one whole expression parses in both of these places.
-                Tree::parse(&format!("SELECT CASE WHEN {sql}\n THEN 1 END {from}"), &[]);
-                Tree::parse(&format!("SELECT {from} WHERE ({sql}\n)"), &[]).without_unread_columns()
+                Tree::parse_over(table.oid, &format!("SELECT CASE WHEN {sql}\n THEN 1 END"));
+                Tree::parse_over(table.oid, &format!("SELECT WHERE ({sql}\n)")).without_unread_columns()
             };
             let path = bound.map_or(&*definition.search_path, |binding| binding.condition_path(definition));
             transaction::attempt(|| match reading {

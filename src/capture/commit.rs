@@ -5,6 +5,7 @@
 pub mod call;
 
 use super::journal::{self, Entry, Origin};
+use super::migration::revoking;
 use super::subscribers::{self, DeletedNames};
 use super::{moves, shortened, watch};
 use crate::outbox::{MAX_ACCOUNT_BYTES, MAX_SUBJECT_BYTES};
@@ -52,10 +53,10 @@ pub fn erase(account: &str, subject: Option<&str>) {
 trigger_function!(before_commit);
 
 fn before_commit(_: &Firing) -> Result<()> {
-    match call::occasion(has_work()) {
+    match call::occasion(has_work() || revoking::is_pending()) {
         Occasion::TooSoon => Ok(()),
         Occasion::Early => flush(),
-        Occasion::Commit => flush_at_commit(),
+        Occasion::Commit => revoking::before_commit().and_then(|()| flush_at_commit()),
     }
 }
 
@@ -88,7 +89,7 @@ pub fn flush() -> Result<()> {
     while is_waiting() {
         make_events(false)?;
     }
-    if journal::has_sent_early() {
+    if journal::has_sent_early() || revoking::is_pending() {
         call::queue();
     }
     Ok(())

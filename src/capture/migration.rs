@@ -49,7 +49,7 @@ fn before_migration(statement: Statement) -> Result<()> {
     if extension::is_in_own_script() {
         return Ok(());
     }
-    if commit::has_work() {
+    if commit::has_work() || revoking::is_pending() {
         flush_before(statement.reach())?;
     }
     let Some(scope) = statement.scope() else { return Ok(()) };
@@ -87,6 +87,7 @@ fn after_migration(statement: Statement) -> Result<()> {
             let triggers = scope.relation.map(Trigger::on_table).unwrap_or_default();
             if !triggers.is_empty() {
                 index::outdate();
+                revoking::look_again();
             }
             return bind_all(triggers);
         }

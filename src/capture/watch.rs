@@ -14,6 +14,7 @@ use super::binding::{self, Reading};
 use super::cache::{Cache, Cached};
 use super::definition::{Definition, Operation};
 use super::expression::Expressions;
+use super::migration::revoking;
 use super::stored::Trigger;
 use super::table::Table;
 use crate::postgres::error::Result;
@@ -103,10 +104,12 @@ impl Watch {
 
     /// Warns once a statement if it is not.
     fn is_sound(&self) -> bool {
-        if !self.faults.is_empty() && !self.has_warned.replace(true) {
+        let Some(why) = self.faults.first() else { return true };
+        revoking::before_loss(|trigger| trigger.oid == self.trigger, why);
+        if !self.has_warned.replace(true) {
             super::warn_of_faults(&self.definition.event, &self.table.name, &self.faults);
         }
-        self.faults.is_empty()
+        false
     }
 
     /// Runs work that reads a row's values.

@@ -47,11 +47,22 @@ pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<std::result::Result<T, Str
     }
 }
 
+/// Does work that only reads, and gives up the locks that it took. `None` if one of them was not free.
+pub fn without_waiting<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    // Only a timeout reaches the locks that the parser and the planner take, and this is the shortest.
+    let work = || super::guc::with(&[(c"lock_timeout", "1")], || work().unwrap_or_else(|error| error.raise()));
+    unless_lock_wait(in_savepoint(work, false))
+}
+
 /// Does the work, or undoes it and returns false if it gave up waiting for a lock.
 pub fn unless_blocked(work: impl FnOnce()) -> Result<bool> {
-    match in_savepoint(work, true) {
-        Ok(()) => Ok(true),
-        Err(caught) if caught.is_lock_wait() => Ok(false),
+    Ok(unless_lock_wait(in_savepoint(work, true))?.is_some())
+}
+
+fn unless_lock_wait<T>(result: std::result::Result<T, Caught>) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(caught) if caught.is_lock_wait() => Ok(None),
         Err(caught) => Err(caught.interruption().unwrap_or_else(|| Error::new(code::WRONG_STATE, caught.message))),
     }
 }

@@ -17,6 +17,7 @@ use std::ptr::null_mut;
 // Unguarded, so that errors keep all their fields.
 unsafe extern "C-unwind" {
     fn pg_parse_query(sql: *const c_char) -> *mut pg_sys::List;
+    fn transformTopLevelStmt(state: *mut pg_sys::ParseState, raw: *mut pg_sys::RawStmt) -> *mut pg_sys::Query;
     fn parse_analyze_fixedparams(
         raw: *mut pg_sys::RawStmt,
         sql: *const c_char,
@@ -32,14 +33,29 @@ impl Tree {
     /// Constants are read now, under the present settings. That can run a domain's check.
     pub fn parse(sql: &str, parameters: &[Oid]) -> Self {
         let sql = text::c_string(sql);
-        // SAFETY: the list holds raw statements, and the nodes live in the current memory context.
+        // SAFETY: the text and the nodes live in the current memory context.
         unsafe {
-            let [only] = list::cells(preserving(|| pg_parse_query(sql))) else {
-                Error::new(code::INVALID_PARAMETER, "it must be one expression").raise()
-            };
-            let (raw, count) = (only.ptr_value.cast(), parameters.len() as c_int);
+            let (raw, count) = (one_select(sql), parameters.len() as c_int);
             let query = preserving(|| parse_analyze_fixedparams(raw, sql, parameters.as_ptr(), count, null_mut()));
             Self::of(query.cast())
+        }
+    }
+
+    /// As if it had `FROM table AS old, table AS new`. Naming the table would take a privilege on its schema.
+    pub fn parse_over(table: Oid, sql: &str) -> Self {
+        let (sql, lock) = (text::c_string(sql), pg_sys::AccessShareLock as pg_sys::LOCKMODE);
+        // SAFETY: this is how Postgres gives a rule its OLD and NEW. After an error the abort closes the table.
+        unsafe {
+            let (raw, state) = (one_select(sql), pg_sys::make_parsestate(null_mut()));
+            (*state).p_sourcetext = sql;
+            let table = pg_sys::relation_open(table, lock);
+            for name in [c"old", c"new"] {
+                let alias = pg_sys::makeAlias(name.as_ptr(), null_mut());
+                let item = pg_sys::addRangeTableEntryForRelation(state, table, lock, alias, true, true);
+                pg_sys::addNSItemToQuery(state, item, true, true, true);
+            }
+            pg_sys::relation_close(table, pg_sys::NoLock as pg_sys::LOCKMODE);
+            Self::of(preserving(|| transformTopLevelStmt(state, raw)).cast())
         }
     }
 
@@ -68,6 +84,22 @@ impl Tree {
         // SAFETY: the text is what `nodeToString` made of a query.
         unsafe { pg_sys::stringToNode(self.0.as_ptr()).cast() }
     }
+}
+
+/// # Safety
+/// It is a C string.
+unsafe fn one_select(sql: *const c_char) -> *mut pg_sys::RawStmt {
+    // SAFETY: the list holds raw statements, and the cast follows the node's tag.
+    unsafe {
+        if let [only] = list::cells(preserving(|| pg_parse_query(sql)))
+            && let raw = only.ptr_value.cast::<pg_sys::RawStmt>()
+            && pgrx::is_a((*raw).stmt, NodeTag::T_SelectStmt)
+            && (*(*raw).stmt.cast::<pg_sys::SelectStmt>()).op == pg_sys::SetOperation::SETOP_NONE
+        {
+            return raw;
+        }
+    }
+    Error::new(code::INVALID_PARAMETER, "it must be one expression").raise()
 }
 
 /// The place of the column that an expression is, `depth` subqueries down, if it is of the statement's own tables.

@@ -199,6 +199,69 @@ fn a_privilege_that_a_watch_needs_is_not_taken_in_silence() {
     assert_eq!(fx.db.warnings_of("REVOKE reader FROM team"), "");
 }
 
+/// A watch on `s.orders`, whose owner `app` needs a grant on the schema `lib`.
+fn needing_a_grant() -> Fixture {
+    let fx = Fixture::with_settings(&[("max_prepared_transactions", "1")]);
+    fx.db.execute(
+        "CREATE ROLE app; CREATE ROLE team; CREATE SCHEMA s AUTHORIZATION app CREATE TABLE orders (id int);
+         CREATE SCHEMA lib; GRANT USAGE ON SCHEMA lib TO app; CREATE FUNCTION lib.is_ok(int) RETURNS boolean RETURN true;
+         SELECT webhooks.watch('s.orders', '{id}', condition => 'lib.is_ok(NEW.id)')",
+    );
+    fx
+}
+
+#[test]
+fn revoking_is_judged_by_what_the_transaction_commits() {
+    let fx = needing_a_grant();
+    let (revoke, grant) = ("REVOKE ALL ON SCHEMA lib FROM app", "GRANT ALL ON SCHEMA lib TO app");
+    let (insert, unrelated) = ("INSERT INTO s.orders VALUES (1)", "REVOKE ALL ON SCHEMA lib FROM team");
+    let immediate = "SET CONSTRAINTS ALL IMMEDIATE";
+    for script in [
+        format!("{revoke}; {grant}"),
+        format!("{immediate}; {revoke}; {immediate}; {grant}"),
+        format!("{unrelated}; SAVEPOINT a; {revoke}; ROLLBACK TO a"),
+    ] {
+        assert_eq!(fx.db.types_of(&format!("BEGIN; {script}; {insert}; COMMIT")), "orders.created", "{script}");
+    }
+    for script in [
+        format!("{revoke}; {immediate}; COMMIT"),
+        format!("{revoke}; PREPARE TRANSACTION 'p'"),
+        format!("SAVEPOINT a; {unrelated}; ROLLBACK TO a; {revoke}; COMMIT"),
+        format!("{revoke}; SAVEPOINT a; {grant}; {immediate}; ROLLBACK TO a; COMMIT"),
+        format!("{revoke}; {insert}; {grant}; COMMIT"),
+        format!(
+            "SELECT webhooks.unwatch('s.orders'); {unrelated};
+             SELECT webhooks.watch('s.orders', '{{id}}', condition => 'lib.is_ok(NEW.id)'); {revoke}; COMMIT"
+        ),
+    ] {
+        refuses(&fx.db, &format!("BEGIN; {script}"), "permission denied");
+        fx.db.execute("ROLLBACK");
+    }
+    fx.db.execute(&format!("BEGIN; {revoke}; DROP EXTENSION webhooks CASCADE; COMMIT"));
+}
+
+#[test]
+fn revoking_neither_waits_for_a_watched_table_nor_keeps_it_locked() {
+    let fx = needing_a_grant();
+    let other = fx.cluster.connect();
+    fx.db.execute("CREATE TABLE allowed (); GRANT SELECT ON allowed TO app; SET statement_timeout = '10s'");
+    fx.db.execute("SELECT webhooks.watch('s.orders', '{id}', condition => 'EXISTS (TABLE allowed)')");
+    fx.db.execute("BEGIN; REVOKE ALL ON SCHEMA lib FROM team");
+    other.execute("BEGIN; LOCK s.orders, allowed NOWAIT");
+    for statement in ["COMMIT", "GRANT team TO app", "REVOKE team FROM app", "DROP ROLE team"] {
+        assert_eq!(fx.db.warnings_of(statement), "");
+    }
+}
+
+#[test]
+fn a_watch_is_guarded_though_its_owner_may_not_use_the_tables_schema() {
+    let fx = needing_a_grant();
+    fx.db.execute("ALTER SCHEMA s OWNER TO team");
+    refuses(&fx.db, "ALTER TABLE s.orders OWNER TO team", "permission denied for schema lib");
+    fx.db.execute("ALTER TABLE s.orders RENAME id TO number; ALTER FUNCTION lib.is_ok RENAME TO is_fine");
+    assert_eq!(fx.db.types_of("INSERT INTO s.orders VALUES (1)"), "orders.created");
+}
+
 #[test]
 fn a_dictionary_that_a_condition_names_is_followed_and_cannot_be_dropped() {
     let fx = watched("s text", "event => 'orders'");

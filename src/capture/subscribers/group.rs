@@ -4,6 +4,7 @@ use super::family::{self, Relative};
 use super::layout::{Definition, Role, at};
 use super::member::{Id, Member};
 use crate::capture::cache::{Cache, Cached};
+use crate::capture::migration::revoking;
 use crate::capture::table::Table;
 use crate::capture::warn_of_faults;
 use crate::postgres::error::Result;
@@ -93,10 +94,12 @@ impl Group {
 
     /// Warns once a statement if it is not.
     pub fn is_sound(&self) -> bool {
-        if !self.faults.is_empty() && !self.has_warned.replace(true) {
+        let Some(why) = self.faults.first() else { return true };
+        revoking::before_loss(|trigger| trigger.is_subscriber && trigger.relation == self.subscribers, why);
+        if !self.has_warned.replace(true) {
             warn_of_faults(self.definition.subject(), &self.table_name, &self.faults);
         }
-        self.faults.is_empty()
+        false
     }
 
     pub fn member(&self, role: Role) -> Option<&Member> {
