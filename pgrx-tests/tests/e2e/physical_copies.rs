@@ -307,9 +307,10 @@ fn removing_the_target_makes_a_standby_only_of_a_server_that_has_a_primary() {
         copy.configure("recovery_target", "");
         copy.restart();
         copy.restart();
-        copy.promote();
     }
+    restored.promote();
     assert_held(&fx, &restored);
+    follower.promote();
     assert_sends(&follower);
 }
 
