@@ -9,9 +9,10 @@ use tokio_postgres::{Client, Row};
 use tracing::{info, warn};
 
 /// Whatever the defaults are, a commit must outlast a failover, and reading must not fail the application's
-/// serializable transactions. A relay that hangs must not hold back vacuum.
+/// serializable transactions. A relay that hangs just before its `COMMIT` keeps its locks, and with them the
+/// standby relay waiting, until the timeout.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on; \
-    SET LOCAL idle_in_transaction_session_timeout = '1 min'";
+    SET LOCAL idle_in_transaction_session_timeout = '5 s'";
 
 const SILENT_WAIT: Duration = Duration::from_secs(5);
 
