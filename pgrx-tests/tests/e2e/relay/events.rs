@@ -191,6 +191,8 @@ fn an_event_that_is_retracted_while_it_is_set_aside_is_resent_only_by_force() {
     let event = app.call("emit('user.left', '1', 'acme', 'user:1')");
     let _relay = pair.relay();
     pair.wait_for_state("set_aside");
+    // The hub counts a refusal before the source has moved its row.
+    pair.wait_until_relayed();
     hub.db.execute(
         "SELECT webhooks.retract(subject => 'user:1', account => 'acme'), webhooks.define_source('shop', all_accounts => true);
          UPDATE webhooks_internal.withdrawal SET made_at = made_at - interval '2 days';
