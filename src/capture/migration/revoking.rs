@@ -12,7 +12,7 @@ use crate::capture::{self, commit};
 use crate::postgres::ddl::rights;
 use crate::postgres::error::{Error, Level, Result, code};
 use crate::postgres::transaction::{self, SavepointId};
-use crate::postgres::{Oid, catalog, extension, guc};
+use crate::postgres::{Oid, catalog, extension, gate, guc};
 use std::cell::{Cell, RefCell};
 
 /// Before a statement that may revoke.
@@ -100,7 +100,7 @@ fn is_guarded() -> bool {
 
 /// It passes over a watch whose tables are locked, since the statement may have nothing to do with them.
 fn note() -> Result<()> {
-    let (role, mut sound) = (rights::current_role(), Vec::new());
+    let (role, mut sound) = (gate::current_role(), Vec::new());
     if !HAS_LOOKED.get() {
         let known = noted(|_| true);
         for trigger in Trigger::mentioning("").into_iter().filter(|trigger| !known.contains(&trigger.oid)) {

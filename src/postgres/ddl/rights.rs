@@ -15,11 +15,6 @@ pub fn listen(listener: Listener) {
     LISTENER.get_or_init(|| listener);
 }
 
-pub fn current_role() -> Oid {
-    // SAFETY: we are in a transaction.
-    unsafe { pg_sys::GetUserId() }
-}
-
 /// Whether the first role may do what the second may.
 pub fn may_act_as(member: Oid, role: Oid) -> bool {
     // SAFETY: we are in a transaction.
